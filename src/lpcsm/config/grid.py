@@ -1,0 +1,33 @@
+"""`ablation`: which models are trained."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from lpcsm.config.base import Section, Seed, distinct
+from lpcsm.layout import BASE, FIXED_ARM
+
+MAX_CELLS = 1000
+
+# A name becomes part of paths, commands and DVC's dotted keys.
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,47}$")]
+Names = Annotated[list[Name], AfterValidator(distinct)]
+Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(distinct)]
+
+
+class Ablation(Section):
+    seeds: Seeds
+    variants: dict[Name, dict[str, Any]]
+    continued: Names
+
+    @model_validator(mode="after")
+    def _grid_is_whole(self) -> Self:
+        if BASE not in self.continued:
+            raise ValueError(f"continued must list `{BASE}`, which every claim is about")
+        if unknown := [name for name in self.continued if name not in self.variants]:
+            raise ValueError(f"continued lists {unknown}, which variants does not define")
+        if FIXED_ARM in self.variants:
+            raise ValueError(f"`{FIXED_ARM}` is taken: it names stage B's fixed arm")
+        if len(self.seeds) * len(self.variants) > MAX_CELLS:
+            raise ValueError(f"seeds times variants must be at most {MAX_CELLS}")
+        return self

@@ -1,0 +1,64 @@
+"""`model`: the sizes and switches of the network. A variant overrides some of them."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from lpcsm.config.base import Count, NonNegative, Positive, Section, Share, validate
+
+
+class ModelConfig(Section):
+    width: Annotated[Count, Field(le=16_384)]
+    blocks: Annotated[Count, Field(le=256)]
+    heads: Count
+    feed_forward: Count
+    window: Count | None
+    key_mix: bool = True
+    embedding_std: Positive = 0.02
+
+    fast_memory: bool = True
+    slow_memory: Literal["vector", "none"] = "vector"
+    chunk: Count = 64
+    novelty: Literal["ont", "gain", "none"] = "ont"
+    novelty_gain: NonNegative = 0.5
+    memory_heads: Count = 2
+
+    predictive_coding: bool = True
+    refinements: Count = 2
+    sparse_control: bool = True
+    channel_groups: Count = 16
+    min_ratio: Share = 0.25
+    max_ratio: Share = 0.75
+    fixed_ratios: tuple[Share, ...] | None = None
+
+    mhc: bool = True
+    streams: Annotated[Count, Field(ge=2, le=16)] = 4
+    stop_head: bool = True
+
+    match_size: Literal["blocks", "feed_forward", "none"] = "none"
+
+    @property
+    def attention_reach(self) -> int | None:
+        """No token farther back than this can matter through attention alone."""
+        return None if self.window is None else self.blocks * self.window
+
+    @property
+    def has_controller(self) -> bool:
+        return self.predictive_coding and self.sparse_control
+
+    def override(self, changes: dict[str, object], key: str = "model") -> Self:
+        return validate(type(self), self.model_dump() | changes, key)
+
+    @model_validator(mode="after")
+    def _sizes_fit(self) -> Self:
+        if self.width % (2 * self.heads):
+            raise ValueError("width must be a multiple of twice heads, for rotary positions")
+        if self.slow_memory == "associative" and self.width % self.memory_heads:
+            raise ValueError("width must be a multiple of memory_heads")
+        if self.has_controller and self.width % self.channel_groups:
+            raise ValueError("width must be a multiple of channel_groups")
+        if self.min_ratio >= self.max_ratio:
+            raise ValueError("min_ratio must be below max_ratio")
+        if self.fixed_ratios is not None and len(self.fixed_ratios) != self.blocks:
+            raise ValueError("fixed_ratios needs one ratio for each block")
+        return self

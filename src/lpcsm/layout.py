@@ -1,0 +1,64 @@
+"""Where a study keeps its files, from its root. `dvc.yaml` names the same paths."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+BASE = "full"  # The variant that the claims are about.
+FIXED_ARM = "full_fixed"  # Its stage B with a fixed sparse ratio.
+
+RESULT_FORMAT = 1
+
+DATA = Path("data")
+TOKENIZER = DATA / "tokenizer.model"
+
+
+class Route(NamedTuple):
+    corpus: str
+    parent: str | None
+
+
+ROUTES = {"a": Route("general", None), "b": Route("math", "a"), "c": Route("long", "b")}
+
+
+def corpus_folder(name: str) -> Path:
+    return DATA / "corpora" / name
+
+
+def tokens_folder(name: str) -> Path:
+    return DATA / "tokens" / name
+
+
+class Run(NamedTuple):
+    """One trained model."""
+
+    stage: str
+    variant: str
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}/{self.variant}-{self.seed}"
+
+    @property
+    def checkpoint(self) -> Path:
+        return DATA / "models" / f"{self.name}.safetensors"
+
+    @property
+    def result(self) -> Path:
+        return DATA / "results" / "train" / f"{self.name}.json"
+
+    @property
+    def probe_result(self) -> Path:
+        return DATA / "results" / "probe" / f"{self.name}.json"
+
+    @property
+    def parent(self) -> "Run | None":
+        stage = ROUTES[self.stage].parent
+        variant = BASE if self.variant == FIXED_ARM else self.variant
+        return None if stage is None else Run(stage, variant, self.seed)
+
+    def about(self, kind: str, fingerprint: str, params: dict[str, Any]) -> dict[str, Any]:
+        """What heads a result file of this run, and describes it in MLflow."""
+        name = self.name if kind == "train" else f"{kind}/{self.name}"
+        head = {"format": RESULT_FORMAT, "name": name, "kind": kind, "fingerprint": fingerprint}
+        return head | self._asdict() | {"params": self._asdict() | params}
