@@ -1,0 +1,58 @@
+"""Documents packed into one file of tokens, each followed by the end token."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lpcsm.data.tokenizer import END, Tokenizer
+from lpcsm.files import read_json
+
+Tokens = NDArray[np.integer[Any]]
+
+TOKEN = np.dtype("<u4")
+GROUP_CHARACTERS = 2_000_000  # Encoded at once: enough for all threads, and little memory.
+
+
+def write_tokens(documents: Iterable[str], tokenizer: Tokenizer, path: Path) -> Tokens:
+    """Write the file, and return how often each token is in it."""
+    counts = np.zeros(len(tokenizer), np.int64)
+    with path.open("wb") as file:
+        for group in _groups(documents):
+            for ids in tokenizer.encode_many(group):
+                tokens = np.array([*ids, END], TOKEN)
+                file.write(tokens.tobytes())
+                np.add.at(counts, tokens, 1)
+    return counts
+
+
+def _groups(documents: Iterable[str]) -> Iterator[list[str]]:
+    group, characters = [], 0
+    for document in documents:
+        group.append(document)
+        characters += len(document)
+        if characters >= GROUP_CHARACTERS:
+            yield group
+            group, characters = [], 0
+    if group:
+        yield group
+
+
+@dataclass(frozen=True)
+class TokenizedCorpus:
+    train: Tokens
+    held_out: Tokens
+    counts: Tokens  # Of each token in `train`.
+    about: dict[str, Any]  # Its name, source and sizes, for the results.
+
+    @classmethod
+    def open(cls, folder: Path) -> "TokenizedCorpus":
+        return cls(
+            train=np.memmap(folder / "train.bin", TOKEN, "r"),
+            held_out=np.memmap(folder / "held_out.bin", TOKEN, "r"),
+            counts=np.load(folder / "counts.npy"),
+            about=read_json(folder / "about.json"),
+        )
