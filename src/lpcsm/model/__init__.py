@@ -1,0 +1,1 @@
+"""The language model; `block.py` is the place to start reading."""

@@ -1,0 +1,36 @@
+"""Sparse control: each token keeps a share of its correction that follows its mismatch."""
+
+import torch
+from torch import Tensor, nn
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.model.parts import NORM_EPSILON, Signals
+from lpcsm.ops.precision import widen
+
+
+class SparseControl(nn.Module):
+    def __init__(self, config: ModelConfig, block: int) -> None:
+        super().__init__()
+        self.groups, self.low, self.high = config.channel_groups, config.min_ratio, config.max_ratio
+        self.fixed_ratio = config.fixed_ratios[block] if config.fixed_ratios else None
+        self.slope = nn.Parameter(torch.ones(1))
+        self.bias = nn.Parameter(torch.zeros(1))
+
+    def ratio(self, mismatch: Tensor) -> Tensor:
+        if self.fixed_ratio is not None:
+            return torch.full_like(mismatch, self.fixed_ratio)
+        # Detached, or the charge on the ratio would train the predictor.
+        difficulty = (mismatch.detach() + NORM_EPSILON).log()
+        return self.low + (self.high - self.low) * (self.slope * difficulty + self.bias).sigmoid()
+
+    def forward(self, correction: Tensor, mismatch: Tensor) -> tuple[Tensor, Signals]:
+        """Zero all but each token's strongest channel groups. No token is compared to another."""
+        ratio = self.ratio(widen(mismatch))
+        groups = correction.unflatten(-1, (self.groups, -1))
+        strength = torch.linalg.vector_norm(widen(groups.detach()), dim=-1)
+        rank = (strength[..., None, :] > strength[..., None]).sum(-1, dtype=ratio.dtype)
+        margin = ratio[..., None] * self.groups - (rank + 0.5)
+        hard, soft = (margin > 0).to(margin.dtype), margin.sigmoid()
+        mask = hard + (soft - soft.detach())  # Straight through: hard in value, soft in gradient.
+        signals = {"sparse_ratio": ratio, "kept_share": hard.mean(-1)}
+        return (groups * mask[..., None]).flatten(-2), signals

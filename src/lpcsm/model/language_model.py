@@ -1,0 +1,95 @@
+"""Tokens in, logits out: one forward pass serves training, scoring and generation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.data.tokenizer import Tokenizer
+from lpcsm.errors import InputError
+from lpcsm.model.block import Block
+from lpcsm.model.mhc import StreamEnds
+from lpcsm.model.parts import Signals, rms_norm
+from lpcsm.model.state import State, locate
+
+
+@dataclass
+class Output:
+    hidden: Tensor  # [batch, length, width]
+    embedding: Tensor  # [vocabulary, width]
+    stop_logits: Tensor | None  # [batch, length]: does the document end after this token?
+    signals: Signals  # Each with the blocks as its first dimension.
+    state: State
+
+    @cached_property
+    def logits(self) -> Tensor:
+        """[batch, length, vocabulary]. Made on demand, as nothing else here is nearly as large."""
+        return F.linear(self.hidden, self.embedding)
+
+
+class LanguageModel(nn.Module):
+    tokenizer: Tokenizer  # Set on every model that is trained or loaded.
+    trained_length: int  # The longest rows that it was trained on.
+
+    def __init__(self, config: ModelConfig, vocabulary: int) -> None:
+        super().__init__()
+        self.config, self.trained_length = config, 0
+        self.embedding = nn.Parameter(config.embedding_std * torch.randn(vocabulary, config.width))
+        self.ends = StreamEnds(config) if config.mhc else None
+        self.blocks = nn.ModuleList(Block(config, index) for index in range(config.blocks))
+        self.output_gain = nn.Parameter(torch.ones(config.width))
+        self.stop_head = StopHead(config.width) if config.stop_head else None
+
+    @property
+    def device(self) -> torch.device:
+        return self.embedding.device
+
+    def start(self, length: int) -> State:
+        """The state in which to begin `length` tokens: it fits full attention to longer texts."""
+        if self.config.window is None and 0 < self.trained_length < length:
+            return State(stretch=length / self.trained_length)
+        return State()
+
+    def forward(self, tokens: Tensor, state: State | None = None) -> Output:
+        """Read `tokens`, [batch, length], after whatever `state` has read."""
+        if tokens.ndim != 2 or not tokens.numel():
+            raise InputError(f"tokens must be [batch, length] and not empty: {list(tokens.shape)}")
+        state = state or State()
+        x = F.embedding(tokens, self.embedding)
+        place = locate(state, self.config, x)
+
+        if self.ends is not None:
+            x = self.ends.lift(x)
+        carried, measured = [], []
+        for index, block in enumerate(self.blocks):
+            x, block_state, signals = block(x, state.blocks[index] if state.blocks else {}, place)
+            carried.append(block_state)
+            measured.append(signals)
+        if self.ends is not None:
+            x = self.ends.merge(x)
+
+        hidden = rms_norm(x) * self.output_gain
+        return Output(
+            hidden=hidden,
+            embedding=self.embedding,
+            stop_logits=None if self.stop_head is None else self.stop_head(hidden),
+            signals={name: torch.stack([of[name] for of in measured]) for name in measured[0]},
+            state=replace(state, position=state.position + tokens.shape[1], blocks=tuple(carried)),
+        )
+
+
+class StopHead(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(width))
+        self.bias = nn.Parameter(torch.tensor([-6.0]))  # Few tokens end a document.
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return hidden @ self.weight + self.bias
+
+
+def count_parameters(module: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in module.parameters())

@@ -1,0 +1,37 @@
+"""Both memories, and the gated read that fuses them."""
+
+import torch
+from torch import Tensor, nn
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.model.fast_memory import FastMemory
+from lpcsm.model.parts import Signals, matrix
+from lpcsm.model.state import BlockState
+from lpcsm.model.vector_memory import VectorMemory
+
+SLOW_MEMORIES = {"vector": VectorMemory}
+
+
+class Memory(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        slow = SLOW_MEMORIES.get(config.slow_memory)
+        self.fast = FastMemory(config) if config.fast_memory else None
+        self.slow = slow(config) if slow else None
+        contents = config.width * (config.fast_memory + (slow is not None))
+        self.query = matrix(config.width, contents)
+        self.fuse = matrix(contents, config.width)
+
+    def forward(
+        self, h: Tensor, state: BlockState, offset: int
+    ) -> tuple[Tensor, BlockState, Signals]:
+        """`r = W_r [sigmoid(W_f h) * fast ; sigmoid(W_s h) * slow]`."""
+        contents, carried, signals = [], {}, {}
+        fast = h  # Without a fast memory, the slow one summarises the input itself.
+        if self.fast is not None:
+            fast, carried["fast"] = self.fast(h, state.get("fast"))
+            contents.append(fast)
+        if self.slow is not None:
+            slow, carried["slow"], signals = self.slow(h, fast, state.get("slow"), offset)
+            contents.append(slow)
+        return self.fuse(self.query(h).sigmoid() * torch.cat(contents, -1)), carried, signals

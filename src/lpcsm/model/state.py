@@ -1,0 +1,53 @@
+"""What a model carries from one call to the next, and where a call stands in its sequence."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.model.parts import Carried
+
+ROTARY_BASE = 10_000.0
+
+BlockState = dict[str, Carried]
+
+
+@dataclass(frozen=True)
+class State:
+    """No call changes a state, so one state can be continued in several ways."""
+
+    position: int = 0
+    blocks: tuple[BlockState, ...] = ()
+    stretch: float = 1.0
+    """Rescales rotary positions, for a text this many times as long as those trained on."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(x.nbytes for block in self.blocks for part in block.values() for x in part)
+
+    def without_slow_memory(self) -> Self:
+        blocks = ({k: v for k, v in block.items() if k != "slow"} for block in self.blocks)
+        return replace(self, blocks=tuple(blocks))
+
+
+class Place(NamedTuple):
+    cos: Tensor  # [length, 1, head size]
+    sin: Tensor
+    offset: int  # Tokens of the open chunk that earlier calls have read.
+
+
+def locate(state: State, config: ModelConfig, x: Tensor) -> Place:
+    """The place of `x`, [batch, length, ...], when it is read after `state`."""
+    half = config.width // config.heads // 2
+    # float32 angles would be wrong by a tenth of a radian at a million tokens.
+    pairs, positions = (
+        torch.arange(n, dtype=torch.float64, device=x.device) for n in (half, x.shape[1])
+    )
+    # NTK scaling: the slowest pair turns `stretch` times slower, and the fastest as before.
+    speeds = ROTARY_BASE ** (-pairs / half) * state.stretch ** (-pairs / max(1, half - 1))
+    angles = (state.position + positions)[:, None, None] * speeds
+    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    offset = state.position % config.chunk
+    return Place(torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), offset)

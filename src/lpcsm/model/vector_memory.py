@@ -1,0 +1,53 @@
+"""The paper's slow memory: one vector, written through ONT when a chunk closes."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.model.parts import Carried, Signals, matrix
+from lpcsm.ops.ont import EMPTY, novelty, ont_recurrence
+from lpcsm.ops.precision import widen
+from lpcsm.ops.scan import gated_scan
+
+
+class VectorMemory(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.chunk, self.novelty = config.chunk, config.novelty
+        self.alpha = 0.0 if config.novelty == "none" else config.novelty_gain
+        self.project = matrix(config.width, 2 * config.width)
+        # Time constants from about two chunks to about 50.
+        self.gate_bias = nn.Parameter(torch.linspace(0, 4, config.width))
+
+    def forward(
+        self, h: Tensor, fast: Tensor, carried: Carried | None, offset: int
+    ) -> tuple[Tensor, Carried, Signals]:
+        """What each token reads: the state that the chunk before its own left."""
+        length = fast.shape[1]
+        fast = widen(fast)
+        slow, open_sum = carried or (torch.zeros_like(fast[:, 0]),) * 2
+        closed, rest = divmod(offset + length, self.chunk)
+
+        # The last of these chunks is still open, and may be empty.
+        chunks = F.pad(fast, (0, 0, offset, self.chunk - rest)).unflatten(1, (-1, self.chunk))
+        sums = chunks.sum(2) + F.pad(open_sum[:, None], (0, 0, 0, closed))
+        states, signals = slow[:, None], Signals()
+        if closed:
+            states, signals = self._write(sums[:, :-1] / self.chunk, slow)
+        read = states[:, :, None].expand_as(chunks).flatten(1, 2)[:, offset : offset + length]
+        return read, (states[:, -1].clone(), sums[:, -1].clone()), signals
+
+    def _write(self, means: Tensor, slow: Tensor) -> tuple[Tensor, Signals]:
+        """The state before each chunk and after the last, [batch, chunks + 1, width]."""
+        summaries, gates = widen(self.project(means)).chunk(2, -1)
+        gates = gates + self.gate_bias
+        if self.novelty == "ont":
+            written = ont_recurrence(summaries, gates, slow, self.alpha)
+        else:
+            written = gated_scan(gates, (1 + self.alpha) * summaries, slow)
+        states = torch.cat([slow[:, None], written], 1)
+        with torch.no_grad():
+            new = novelty(summaries, states[:, :-1]).square().sum(-1)
+            share = new / summaries.square().sum(-1).clamp_min(EMPTY)
+            return states, {"write_gate": (-gates).sigmoid().mean(-1), "novelty_share": share}

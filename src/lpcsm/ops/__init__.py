@@ -1,0 +1,1 @@
+"""The tensor operations that the model is built from."""
