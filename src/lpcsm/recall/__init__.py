@@ -1,0 +1,1 @@
+"""Identifiers stated in text and asked for later: to train on, and to probe with."""

@@ -1,0 +1,123 @@
+"""The training loop of every stage and variant."""
+
+import math
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from lpcsm.config.train import Budget
+from lpcsm.data.batches import Batch
+from lpcsm.errors import InputError
+from lpcsm.training.optimizer import rate_at
+from lpcsm.training.snapshots import Snapshots
+from lpcsm.training.step import Step
+
+Point = dict[str, float]
+
+CURVE_POINTS = 100  # The device is waited for once a point, and at least every MAX_STRIDE steps.
+MAX_STRIDE = 50
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    curve: list[Point] = field(default_factory=list)
+
+    @property
+    def tokens_per_second(self) -> float:
+        """Over the steps alone, less the first stretch, which includes any compiling."""
+        rates = [point["tokens_per_second"] for point in self.curve[1:]]
+        rates = rates[1:] or rates
+        return len(rates) / sum(1 / rate for rate in rates)
+
+
+@dataclass
+class Loop:
+    step: Step
+    batches: Callable[[int], Batch]
+    budget: Budget
+    held_out_loss: Callable[[], float]
+    held_out_points: int
+    snapshots: Snapshots
+    snapshot_seconds: float
+    observe: Callable[[Point], None]
+
+    def run(self, label: str) -> Progress:
+        """Train to the end of the budget, from the newest snapshot if there is one."""
+        progress = self._begin()
+        steps, size = self.budget.steps, self.budget.batch_tokens
+        stride = min(MAX_STRIDE, math.ceil(steps / CURVE_POINTS))
+        held_out_stride = stride * math.ceil(steps / stride / self.held_out_points)
+        saved_at = time.monotonic()
+        bar = tqdm(None, label, steps * size, initial=progress.step * size, unit="tok",
+                   unit_scale=True, mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
+        with bar, _deferred_signals() as received:
+            while progress.step < steps:
+                point = self._stretch(range(progress.step, min(progress.step + stride, steps)))
+                progress.step = int(point["step"])
+                if progress.step % held_out_stride == 0 or progress.step == steps:
+                    point["val_loss"] = self.held_out_loss()
+                progress.curve.append(point)
+                self.observe(point)
+                bar.set_postfix_str(f"loss {point['lm_loss']:.3f}", refresh=False)
+                bar.update(progress.step * size - bar.n)
+                if received or time.monotonic() - saved_at >= self.snapshot_seconds:
+                    self.snapshots.save(progress.step, asdict(progress))
+                    saved_at = time.monotonic()
+                if received:
+                    sys.exit(128 + received[0])
+        return progress
+
+    def _begin(self) -> Progress:
+        if saved := self.snapshots.restore():
+            progress = Progress(**saved)
+            print(f"resuming at step {progress.step} of {self.budget.steps}", file=sys.stderr)
+        else:
+            progress = Progress(0, [{"step": 0, "tokens": 0, "val_loss": self.held_out_loss()}])
+        for point in progress.curve:
+            self.observe(point)
+        return progress
+
+    def _stretch(self, steps: range) -> Point:
+        """Take `steps`, and return the means of what they measured."""
+        began = time.perf_counter()
+        rates = [self.budget.lr * rate_at(i, self.budget.steps, self.step.optimizer) for i in steps]
+        taken = [self.step(self.batches(i), rate) for i, rate in zip(steps, rates, strict=True)]
+        measures = {name: torch.stack([of[name] for of in taken]).cpu() for name in taken[0]}
+        seconds = time.perf_counter() - began
+        _require_finite(measures, steps)
+        return {name: values.mean().item() for name, values in measures.items()} | {
+            "step": steps.stop,
+            "tokens": steps.stop * self.budget.batch_tokens,
+            "lr": rates[-1],
+            "tokens_per_second": len(steps) * self.budget.batch_tokens / seconds,
+        }
+
+
+def _require_finite(measures: dict[str, Tensor], steps: range) -> None:
+    finite = (measures["loss"] + measures["grad_norm"]).isfinite().tolist()
+    if not all(finite):
+        raise InputError(
+            f"the loss or its gradient is not finite at step {steps[finite.index(False)] + 1}; "
+            "training stopped before that update. Try a lower `lr` for this stage"
+        )
+
+
+@contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Collect Ctrl-C and SIGTERM, so that the loop can save before it stops."""
+    received: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM)
+    before = [signal.signal(n, lambda number, _: received.append(number)) for n in numbers]
+    try:
+        yield received
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

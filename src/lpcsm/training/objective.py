@@ -1,0 +1,29 @@
+"""What training minimises: the language-model loss plus the weighted auxiliary ones."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from lpcsm.config.train import LossWeights
+from lpcsm.data.tokenizer import END
+from lpcsm.model.language_model import Output
+from lpcsm.ops.cross_entropy import weighted_loss
+
+# The signal whose mean each auxiliary loss is.
+CHARGED_SIGNALS = {"prediction": "mismatch", "sparsity": "sparse_ratio"}
+
+
+def objective(
+    output: Output, targets: Tensor, weights: Tensor, loss_weights: LossWeights
+) -> dict[str, Tensor]:
+    """`loss`, each of its terms and the mean of each signal. `weights` should have mean 1."""
+    language = weighted_loss(output.hidden, output.embedding, targets, weights / targets.numel())
+    means = {name: signal.mean() for name, signal in output.signals.items()}
+    terms = {term: means[name] for term, name in CHARGED_SIGNALS.items() if name in means}
+    if loss_weights.writes and "write_gate" in means:
+        terms["writes"] = means["write_gate"]
+    if output.stop_logits is not None:
+        ends = (targets == END).to(output.stop_logits.dtype)
+        terms["stop"] = F.binary_cross_entropy_with_logits(output.stop_logits, ends)
+    total = sum((getattr(loss_weights, term) * value for term, value in terms.items()), language)
+    named = {f"{term}_loss": value for term, value in terms.items()}
+    return {"loss": total, "lm_loss": language} | named | means
