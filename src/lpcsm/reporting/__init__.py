@@ -1,0 +1,1 @@
+"""Verdicts, tables and figures, made from result files alone."""

@@ -1,0 +1,71 @@
+"""What all figures share."""
+
+from collections.abc import Iterable
+from itertools import cycle
+from pathlib import Path
+
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+GREY = "#6b7280"
+
+
+def panels(count: int, columns: int = 3, height: float = 3.4) -> tuple[Figure, list[Axes]]:
+    columns = min(count, columns)
+    rows = -(-count // columns)
+    figure = Figure((10 if columns > 1 else 8, height * rows), layout="constrained")
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def colours(variants: Iterable[str]) -> dict[str, object]:
+    """The same variant has the same colour in every figure, given the same `variants`."""
+    palette = [colormaps["tab10"](i) for i in range(10)] + [colormaps["Dark2"](i) for i in range(8)]
+    return dict(zip(dict.fromkeys(variants), cycle(palette), strict=False))
+
+
+def plot_curve(axes: Axes, curves: pd.DataFrame, measure: str, **style: object) -> None:
+    """The mean over seeds by tokens read, in a band from the lowest seed to the highest."""
+    points = curves.dropna(subset=measure).groupby("tokens")[measure].agg(["mean", "min", "max"])
+    (line,) = axes.plot(points.index, points["mean"], linewidth=1.4)
+    line.update(style)
+    axes.fill_between(points.index, points["min"], points["max"], color=line.get_color(),
+                      alpha=0.15, linewidth=0)  # fmt: skip
+    axes.set_xlabel("tokens")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def gap_axis(axes: Axes, gaps: Iterable[int]) -> None:
+    gaps = sorted(set(gaps))
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 6 else 0)
+    axes.minorticks_off()
+    axes.set_xlabel("gap (tokens)")
+
+
+def mark_reach(axes: Axes, probe: pd.DataFrame) -> None:
+    """One model's reach; full attention has none."""
+    for reach in probe.attention_reach.dropna().unique():
+        axes.axvline(reach, color=GREY, linestyle=":", label="attention's reach")
+
+
+def shared_legend(figure: Figure) -> None:
+    entries: dict[str, Artist] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    figure.legend(
+        list(entries.values()), list(entries), loc="outside lower center", ncols=5, frameon=False
+    )
+
+
+def embed(figure: Figure, folder: Path, name: str, description: str) -> str:
+    """Save the figure, and return the Markdown that shows it."""
+    figure.savefig(folder / "figures" / f"{name}.png", dpi=120, metadata={"Software": None})
+    return f"![{description}](figures/{name}.png)"

@@ -1,0 +1,51 @@
+"""Assemble the report, and write every file of `reports/`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lpcsm.files import write_json, write_whole
+from lpcsm.layout import BASE
+from lpcsm.reporting.claims import judge_claims
+from lpcsm.reporting.claims_section import claims_section, text_section
+from lpcsm.reporting.markup import as_page
+from lpcsm.reporting.probe_section import probe_section
+from lpcsm.reporting.tables import Tables, select, write_csv
+from lpcsm.reporting.training_section import training_section
+from lpcsm.results import Results
+
+TITLE = "LPC-SM: which claims hold?"
+
+
+def write_report(results: Results, folder: Path) -> None:
+    (folder / "figures").mkdir(parents=True, exist_ok=True)
+    tables = Tables.of(results)
+    claims = judge_claims(tables)
+    base_curves = select(tables.curves, stage="a", variant=BASE).dropna(subset="val_loss")
+    write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
+    write_csv(tables.runs, folder / "runs.csv")
+    write_csv(tables.probe, folder / "probe.csv")
+    write_csv(claims, folder / "claims.csv")
+    write_json(folder / "metrics.json", _metrics(tables, claims))
+
+    blocks = [
+        f"# {TITLE}",
+        *claims_section(tables, claims),
+        *training_section(tables, folder),
+        *probe_section(tables, folder),
+        *text_section(tables),
+    ]
+    markdown = "\n\n".join(blocks) + "\n"
+    write_whole(folder / "report.md", markdown.encode())
+    write_whole(folder / "report.html", as_page(markdown, folder, TITLE).encode())
+
+
+def _metrics(tables: Tables, claims: pd.DataFrame) -> dict[str, Any]:
+    """For `dvc metrics diff`; with no timings, which would differ every time."""
+    losses = tables.runs.groupby(["stage", "variant"], sort=False).val_loss.mean()
+    return {
+        "val_loss": {stage: losses[stage].to_dict() for stage in tables.runs.stage.unique()},
+        "claims": claims.set_index("claim").ours.dropna().to_dict(),
+        "verdicts": claims.set_index("claim").verdict.to_dict(),
+    }

@@ -1,0 +1,91 @@
+"""The results as data frames, and as CSV files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lpcsm.reporting.statistics import Z, wilson_interval
+from lpcsm.results import Result, Results
+
+KEY = ["stage", "variant", "seed"]
+PROBE_COLUMNS = [
+    *KEY,
+    *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
+    *("attention_reach", "trained_length", "condition"),
+    *("gain", "gain_low", "gain_high", "exact_low", "exact_high", "control_exact_match"),
+]
+
+
+@dataclass(frozen=True)
+class Tables:
+    runs: pd.DataFrame
+    curves: pd.DataFrame
+    probe: pd.DataFrame
+
+    @classmethod
+    def of(cls, results: Results) -> "Tables":
+        probe = _stack(results.probes, "rows")
+        return cls(
+            runs=pd.DataFrame(map(_run_row, results.training)),
+            curves=_stack(results.training, "curve"),
+            probe=_with_intervals(probe)[PROBE_COLUMNS],
+        )
+
+
+def select(table: pd.DataFrame, **values: object) -> pd.DataFrame:
+    for column, value in values.items():
+        table = table[table[column] == value]
+    return table
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    def as_text(cell: object) -> object:
+        """Keep a spreadsheet from running a user's text as a formula."""
+        risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
+        return f"'{cell}" if risky else cell
+
+    table.map(as_text).to_csv(path, index=False, lineterminator="\n")
+
+
+def _key(result: Result) -> dict[str, Any]:
+    return {name: result["about"][name] for name in KEY}
+
+
+def _stack(results: list[Result], field: str) -> pd.DataFrame:
+    return pd.DataFrame(_key(result) | row for result in results for row in result[field])
+
+
+def _run_row(result: Result) -> dict[str, Any]:
+    params = result["about"]["params"]
+    final = {n.removeprefix("final/"): v for n, v in result["final"].items() if n != "step"}
+    held_out = [point["val_loss"] for point in result["curve"] if "val_loss" in point]
+    return (
+        _key(result)
+        | {"parameters": params["parameters"], "tokens": params["train"]["tokens"]}
+        | final
+        | {
+            "val_loss_fall": held_out[0] - held_out[-1],
+            "length": params["train"]["length"],
+            "corpus": params["corpus"]["name"],
+            "source": params["corpus"]["source"],
+            "epochs": params["corpus"]["epochs"],
+            "device": params["device"],
+            "checkpoint": params["checkpoint"],
+        }
+    )
+
+
+def _with_intervals(probe: pd.DataFrame) -> pd.DataFrame:
+    """Intervals over one model's prompts; those of the claims are over seeds."""
+    gain = probe.control_ce - probe.key_ce
+    exact = list(map(wilson_interval, probe.exact_match, probe.prompts))
+    return probe.assign(
+        attention_reach=probe.attention_reach.astype("Int64"),
+        gain=gain,
+        gain_low=gain - Z * probe.gain_error,
+        gain_high=gain + Z * probe.gain_error,
+        exact_low=[interval.low for interval in exact],
+        exact_high=[interval.high for interval in exact],
+    )

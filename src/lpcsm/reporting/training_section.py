@@ -1,0 +1,120 @@
+"""The report on stages A, B and C."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lpcsm.layout import BASE, FIXED_ARM
+from lpcsm.reporting.markup import number, table, with_interval
+from lpcsm.reporting.plotting import GREY, colours, embed, panels, plot_curve, shared_legend
+from lpcsm.reporting.statistics import Interval, t_interval
+from lpcsm.reporting.tables import Tables, select
+
+ARMS = {BASE: "adaptive", FIXED_ARM: "fixed"}
+
+
+def training_section(tables: Tables, folder: Path) -> list[str]:
+    runs = select(tables.runs, stage="a")
+    correlation = t_interval(select(runs, variant=BASE).mismatch_correlation)
+    return [
+        "## Stage A: ablations",
+        "Every variant reads the same batches. Losses are the language model's alone, in nats a "
+        "token on held-out text, as means over seeds. Knowing only how common each token is costs "
+        f"{runs.unigram_loss.mean():.3f}, and a uniform guess {runs.uniform_loss.mean():.3f}.",
+        loss_table(runs),
+        embed(_ablations(runs), folder, "ablations", "Each variant's change in loss"),
+        f"In `{BASE}`, a token's mismatch correlates with its loss at "
+        f"r = {with_interval(correlation, '.2f')}.",
+        "## Curves",
+        "Lines are means over seeds, and bands run from the lowest seed to the highest. Curves are "
+        "scored on less held-out text than the tables.",
+        embed(_curves(tables), folder, "curves", "Held-out loss by stage"),
+        "## Stage B: adaptive and fixed sparsity",
+        "Both arms start from one checkpoint and read the same batches. The fixed arm holds each "
+        "block at the mean ratio that this checkpoint gives the stage's text. The mask zeroes "
+        "channels after they are computed, so it saves no compute.",
+        _arms_table(select(tables.runs, stage="b")),
+        embed(_arms(tables), folder, "stage_b", "Stage B's two arms"),
+        "## Stage C: longer rows",
+        loss_table(select(tables.runs, stage="c")),
+    ]
+
+
+def loss_changes(runs: pd.DataFrame) -> dict[str, Interval]:
+    """Each other variant's held-out loss less that of the base, paired by seed."""
+    losses = runs.pivot(index="seed", columns="variant", values="val_loss")
+    others = [name for name in runs.variant.unique() if name != BASE and BASE in losses]
+    return {name: t_interval(losses[name] - losses[BASE]) for name in others}
+
+
+def loss_table(runs: pd.DataFrame) -> str:
+    changes = loss_changes(runs)
+    rows = [
+        [
+            f"`{variant}`",
+            f"{seeds.parameters.max():,}",
+            number(seeds.val_loss.mean()),
+            with_interval(changes[variant]) if variant in changes else "",
+            number(seeds.bits_per_byte.mean()),
+            number(seeds.tokens_per_second.mean(), ",.0f"),
+        ]
+        for variant, seeds in runs.groupby("variant", sort=False)
+    ]
+    header = ["Variant", "Parameters", "Loss", f"Less `{BASE}`'s (95%)", "Bits a byte", "Tokens/s"]
+    return table(header, rows)
+
+
+def _arms_table(runs: pd.DataFrame) -> str:
+    measures = {
+        "val_loss": "Loss",
+        "ratio_mean": "Mean ratio",
+        "ratio_spread": "Its s.d. across tokens",
+        "kept_share": "Share kept",
+        "ratio_at_bound": "Share at a bound",
+    }
+    rows = [
+        [arm, *map(number, select(runs, variant=variant)[list(measures)].mean())]
+        for variant, arm in ARMS.items()
+    ]
+    return table(["Arm", *measures.values()], rows)
+
+
+def _ablations(runs: pd.DataFrame) -> Figure:
+    changes, colour = loss_changes(runs), colours(runs.variant)
+    figure, (axes,) = panels(1, height=1.2 + 0.35 * len(changes))
+    for row, (variant, change) in enumerate(changes.items()):
+        axes.plot([change.low, change.high], [row, row], color=colour[variant])
+        axes.plot(change.mean, row, "o", color=colour[variant])
+    axes.axvline(0, color=GREY, linewidth=1)
+    axes.set_yticks(range(len(changes)), list(changes))
+    axes.invert_yaxis()
+    axes.set_xlabel(f"held-out loss less {BASE}'s (nats; 95% interval; left is better)")
+    return figure
+
+
+def _curves(tables: Tables) -> Figure:
+    stages, colour = tables.runs.groupby("stage", sort=False), colours(tables.runs.variant)
+    figure, all_axes = panels(len(stages), columns=4, height=4.2)
+    for axes, (stage, runs) in zip(all_axes, stages, strict=True):
+        for variant in runs.variant.unique():
+            curves = select(tables.curves, stage=stage, variant=variant)
+            plot_curve(axes, curves, "val_loss", label=variant, color=colour[variant])
+        axes.axhline(runs.uniform_loss.mean(), color="black", linestyle=":", label="uniform")
+        axes.axhline(runs.unigram_loss.mean(), color="black", linestyle="--", label="unigram")
+        axes.set_title(f"{stage}: {runs.corpus.iloc[0]}")
+    all_axes[0].set_ylabel("held-out loss (nats)")
+    shared_legend(figure)
+    return figure
+
+
+def _arms(tables: Tables) -> Figure:
+    measures = {"val_loss": "held-out loss (nats)", "sparse_ratio": "sparse ratio in training"}
+    figure, all_axes = panels(len(measures))
+    for axes, (measure, label) in zip(all_axes, measures.items(), strict=True):
+        for (variant, arm), line in zip(ARMS.items(), ("-", "--"), strict=True):
+            curves = select(tables.curves, stage="b", variant=variant)
+            plot_curve(axes, curves, measure, label=arm, linestyle=line)
+        axes.set_ylabel(label)
+    shared_legend(figure)
+    return figure

@@ -1,0 +1,122 @@
+"""Where MLflow keeps the runs, and how a result is written there."""
+
+import os
+import re
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from lpcsm.errors import InputError
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+Point = dict[str, float]
+
+MAX_PARAM_LENGTH = 6000
+
+
+def tracking_uri() -> str:
+    # Under `dvc exp run --temp`, the working folder is a throwaway copy and DVC_ROOT the study.
+    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or "sqlite:///mlflow.db"
+    path = uri.removeprefix("sqlite:///")
+    if path == uri or Path(path).is_absolute():
+        return uri
+    return f"sqlite:///{quote(str(root))}/{path}"
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"://[^/@\s]+@", "://", text)
+
+
+def as_params(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
+    """Nested params under dotted keys, as text."""
+    flat: dict[str, str] = {}
+    for key, value in values.items():
+        if isinstance(value, dict):
+            flat |= as_params(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = str(value)[:MAX_PARAM_LENGTH]
+    return flat
+
+
+class Store:
+    """One experiment. A run's `fingerprint` tag says which params, code and data made it."""
+
+    def __init__(self, experiment: str) -> None:
+        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        from mlflow import MlflowClient  # Imported late: training does without, if not live.
+
+        self.uri = tracking_uri()
+        # Processes that create one SQLite file at once leave it broken.
+        lock = FileLock(Path(os.environ.get("DVC_ROOT", ".")) / "mlflow.db.lock")
+        with lock if self.uri.startswith("sqlite:") else nullcontext():
+            self.client = MlflowClient(self.uri)
+            found = self.client.get_experiment_by_name(experiment)
+            if found is not None and found.lifecycle_stage == "deleted":
+                self.client.restore_experiment(found.experiment_id)
+            self.experiment = (
+                found.experiment_id if found else self.client.create_experiment(experiment)
+            )
+
+    @property
+    def public_uri(self) -> str:
+        return without_password(self.uri)
+
+    def search(self, condition: str = "") -> list["Run"]:
+        runs: list[Run] = []
+        page = None
+        while page is None or page.token:
+            token = page.token if page else None
+            page = self.client.search_runs([self.experiment], condition, page_token=token)
+            runs += page
+        return runs
+
+    def begin(self, about: dict[str, Any]) -> str:
+        """Start the run that a result's `about` describes, in place of any earlier try at it."""
+        from mlflow.entities import Param
+
+        for earlier in self.search(f"tags.fingerprint = '{about['fingerprint']}'"):
+            if earlier.info.status == "RUNNING":
+                self.end(earlier.info.run_id, "KILLED")
+            self.client.delete_run(earlier.info.run_id)
+        tags = {key: str(about[key]) for key in ("fingerprint", "kind", "stage", "variant", "seed")}
+        tags |= {"host": socket.gethostname(), "pid": str(os.getpid())}
+        run_id = self.client.create_run(self.experiment, None, tags, about["name"]).info.run_id
+        params = [Param(*item) for item in as_params(about["params"]).items()]
+        self.client.log_batch(run_id, params=params)
+        return run_id
+
+    def log(self, run_id: str, points: list[Point]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(1000 * time.time())
+        metrics = [
+            Metric(name, value, now, int(point["step"]))
+            for point in points
+            for name, value in point.items()
+            if name != "step"
+        ]
+        self.client.log_batch(run_id, metrics)
+
+    def end(self, run_id: str, status: str) -> None:
+        self.client.set_terminated(run_id, status)
+
+
+@contextmanager
+def open_store(experiment: str) -> Iterator[Store]:
+    try:
+        yield Store(experiment)
+    except Exception as error:  # MLflow's, the database's and the network's share no base class.
+        problem = f"cannot use the MLflow store at {tracking_uri()}: {error}"
+        raise InputError(without_password(problem)) from None

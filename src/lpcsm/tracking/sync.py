@@ -1,0 +1,87 @@
+"""Bring MLflow into line with the result files, whatever it has missed or lost."""
+
+import socket
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+import psutil
+
+from lpcsm.results import Result, Results
+from lpcsm.tracking.store import Point, Store, as_params
+
+if TYPE_CHECKING:
+    from mlflow.entities import Run
+
+
+def sync(store: Store, results: Results) -> int:
+    """Leave exactly one finished run for each result, and return how many had to be logged.
+
+    Runs of earlier params stay, to be compared with, but are no longer tagged `current`.
+    """
+    stored = defaultdict(list)
+    for run in store.search():
+        stored[run.data.tags.get("fingerprint")].append(run)
+
+    wanted = [(result, _training_points(result)) for result in results.training]
+    wanted += [(result, _probe_points(result)) for result in results.probes]
+    logged = 0
+    for result, points in wanted:
+        runs = stored.pop(result["about"]["fingerprint"], [])
+        if len(runs) == 1 and _matches(runs[0], result, points):
+            _tag_current(store, runs[0], "true")
+            continue
+        run_id = store.begin(result["about"])
+        store.log(run_id, points)
+        store.client.set_tag(run_id, "current", "true")
+        store.end(run_id, "FINISHED")
+        logged += 1
+
+    stored.pop(None, None)  # Runs that are not ours.
+    for run in (run for runs in stored.values() for run in runs):
+        _tag_current(store, run, "false")
+        if _is_abandoned(run):
+            store.end(run.info.run_id, "KILLED")
+    return logged
+
+
+def _training_points(result: Result) -> list[Point]:
+    return [*result["curve"], result["final"]]
+
+
+def _probe_points(result: Result) -> list[Point]:
+    """A curve for each measure, condition and number of identifiers, with the gap as its step."""
+    return [
+        {"step": row["gap"]}
+        | {
+            f"{name}/{row['condition']}/{row['identifiers']}": row[name]
+            for name in ("key_ce", "control_ce", "exact_match")
+        }
+        for row in result["rows"]
+    ]
+
+
+def _matches(run: "Run", result: Result, points: list[Point]) -> bool:
+    last: Point = {}
+    for point in sorted(points, key=lambda point: point["step"]):
+        last |= point
+    last.pop("step", None)
+    return (
+        run.info.status == "FINISHED"
+        and as_params(result["about"]["params"]).items() <= run.data.params.items()
+        and last.items() <= run.data.metrics.items()
+    )
+
+
+def _tag_current(store: Store, run: "Run", value: str) -> None:
+    if run.data.tags.get("current") != value:
+        store.client.set_tag(run.info.run_id, "current", value)
+
+
+def _is_abandoned(run: "Run") -> bool:
+    """Others may be training against the same store, so only a dead process of this host counts."""
+    tags = run.data.tags
+    return (
+        run.info.status == "RUNNING"
+        and tags.get("host") == socket.gethostname()
+        and not psutil.pid_exists(int(tags.get("pid", -1)))
+    )
