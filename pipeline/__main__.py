@@ -1,0 +1,21 @@
+"""`python -m pipeline STAGE [VALUES...]` runs one stage of dvc.yaml, or one cell of its matrix."""
+
+import gc
+import sys
+from importlib import import_module
+from pathlib import Path
+
+# Run the library that DVC hashes, even in a copy of the study whose original is installed.
+sys.path.insert(0, str(Path("src").resolve()))
+
+from lpcsm.errors import exit_with_message
+from pipeline.stage import Stage
+
+# Importing torch and mlflow makes a million lasting objects, which are not worth rescanning.
+gc.set_threshold(200_000, 50, 50)
+
+name, *values = sys.argv[1:]
+# The stage's code is imported only once its fingerprint is taken.
+with exit_with_message(), Stage(name, values) as stage:
+    import_module(f"pipeline.{name.partition('_')[0]}").run(stage)
+gc.freeze()  # Nor at exit.

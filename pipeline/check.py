@@ -1,0 +1,20 @@
+"""Validate all params before anything slow starts, and note whether each source has changed."""
+
+from pathlib import Path
+
+from lpcsm.config.data import CORPORA
+from lpcsm.config.study import Study
+from lpcsm.corpora.sources import describe
+from lpcsm.errors import InputError
+from lpcsm.files import write_json
+from lpcsm.layout import DATA
+from pipeline.stage import Stage
+
+
+def run(stage: Stage) -> None:
+    study = Study.read(Path("params.yaml"))
+    for name in CORPORA:
+        try:
+            write_json(DATA / "sources" / f"{name}.json", describe(getattr(study.data, name)))
+        except InputError as error:
+            raise InputError(f"data.{name}.source: {error}") from None

@@ -1,0 +1,8 @@
+"""Write a manifest of code, which the many cells of a grid depend on in place of every file."""
+
+from lpcsm.files import write_json
+from pipeline.stage import MANIFESTS, Stage
+
+
+def run(stage: Stage) -> None:
+    write_json(MANIFESTS / f"{stage.name.removeprefix('code_')}.json", stage.inputs)

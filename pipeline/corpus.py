@@ -1,0 +1,21 @@
+"""Stream a corpus from its source, up to its budget."""
+
+from lpcsm.config.data import Corpus, Split
+from lpcsm.corpora.corpus import write_corpus
+from lpcsm.errors import InputError
+from lpcsm.files import write_json
+from lpcsm.layout import corpus_folder
+from pipeline.stage import Stage
+
+
+def run(stage: Stage) -> None:
+    name = stage.item["corpus"]
+    corpus, split = stage.param(f"data.{name}", Corpus), stage.param("data.split", Split)
+    folder = corpus_folder(name)
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        about = write_corpus(corpus, split, folder)
+    except InputError as error:
+        raise InputError(f"data.{name}: {error}") from None
+    write_json(folder / "about.json", {"name": name} | about)
+    print(f"{name}: {about['train_bytes'] / 1e6:.1f} MB to train on, from {corpus.source}")

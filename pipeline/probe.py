@@ -1,0 +1,29 @@
+"""Probe one model's recall, with held-out long documents as the filler."""
+
+from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.runtime import Runtime
+from lpcsm.data.token_files import TokenizedCorpus
+from lpcsm.files import write_json
+from lpcsm.layout import Run, tokens_folder
+from lpcsm.model import checkpoint
+from lpcsm.recall.probe import run_probe
+from lpcsm.training.device import choose_device, describe
+from pipeline.stage import Stage
+
+
+def run(stage: Stage) -> None:
+    this = Run(stage.name.split("_")[1], stage.item["variant"], int(stage.item["seed"]))
+    config = stage.param("probe", ProbeConfig)
+    model = checkpoint.load(this.checkpoint).to(choose_device(stage.param("runtime", Runtime)))
+    corpus = TokenizedCorpus.open(tokens_folder("long"))
+    params = {
+        "probe": config.model_dump(),
+        "model": model.config.model_dump(),
+        "corpus": corpus.about,
+        "device": describe(model.device),
+        "parent": this.checkpoint.as_posix(),
+    }
+    about = this.about("probe", stage.fingerprint, params)
+    write_json(
+        this.probe_result, {"about": about, "rows": run_probe(model, corpus.held_out, config)}
+    )

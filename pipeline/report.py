@@ -1,0 +1,13 @@
+"""Write the tables, figures and report."""
+
+from pathlib import Path
+
+from lpcsm.config.grid import Ablation
+from lpcsm.reporting.report import write_report
+from lpcsm.results import list_runs, read_results
+from pipeline.stage import Stage
+
+
+def run(stage: Stage) -> None:
+    write_report(read_results(list_runs(stage.param("ablation", Ablation))), Path("reports"))
+    print("The report is reports/report.html.")

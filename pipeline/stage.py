@@ -1,0 +1,117 @@
+"""A stage as dvc.yaml declares it, and the guards that keep its result true to that."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from filelock import FileLock, Timeout
+
+from lpcsm.config.base import read_yaml, validate
+from lpcsm.errors import InputError
+from lpcsm.files import read_json
+
+T = TypeVar("T")
+
+SCRATCH = Path("data/scratch")
+MANIFESTS = Path("data/code")
+WITHOUT_EFFECT = ("tracking", "resume")  # Params that any stage may read, as no result uses them.
+IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .dvcignore.
+
+
+class Stage:
+    def __init__(self, name: str, values: list[str]) -> None:
+        self.name, self.label = name, "@".join([name, "-".join(values)]).rstrip("@")
+        self._declared = read_yaml(Path("dvc.yaml"))["stages"][name]
+        self.item = dict(zip(self._declared.get("matrix", {}), values, strict=True))
+        self._all_params = read_yaml(Path("params.yaml"))
+        self.params = self._select(self._all_params)
+        self.inputs = self._hash_inputs()
+        if stale := self._stale_code():
+            raise InputError(f"{stale} changed since this `dvc repro` began; run it again")
+        identity = json.dumps([self.label, self.params, self.inputs], sort_keys=True, default=str)
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        # Work is kept by fingerprint, so it is never resumed under other params, code or data.
+        self.scratch = SCRATCH / self.label / self.fingerprint
+
+    def param(self, key: str, schema: type[T]) -> T:
+        """The value at a dotted key, which dvc.yaml must list for this stage."""
+        if not any(
+            f"{key}.".startswith(f"{listed}.") for listed in (*self.params, *WITHOUT_EFFECT)
+        ):
+            raise LookupError(f"dvc.yaml does not list the param {key} for {self.name}")
+        return validate(schema, _look_up(self._all_params, key), key)
+
+    def __enter__(self) -> Self:
+        self.scratch.parent.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(SCRATCH / f"{self.label}.lock")
+        owner = self.scratch.with_name("pid")
+        try:
+            self._lock.acquire(timeout=0)
+        except Timeout:
+            # DVC never runs a stage twice at once, so the owner outlived a DVC that was killed.
+            print(f"asking an orphaned {self.label} to save its work and stop")
+            with suppress(OSError, ValueError):
+                os.kill(int(owner.read_text()), signal.SIGTERM)
+            self._lock.acquire()
+        owner.write_text(str(os.getpid()))
+        return self
+
+    def __exit__(self, kind: type | None, *_: object) -> None:
+        with self._lock:
+            self._lock.release()
+            if kind is None:
+                self._require_unchanged()
+                shutil.rmtree(self.scratch.parent)
+
+    def _require_unchanged(self) -> None:
+        """DVC hashes inputs after a stage ends, and would file its result under any edit."""
+        params = self._select(read_yaml(Path("params.yaml")))
+        changed = _differences(self.params, params) + _differences(self.inputs, self._hash_inputs())
+        if edited := ", ".join(changed) or self._stale_code():
+            raise InputError(
+                f"{edited} changed while {self.label} ran, so its result is not recorded. Run "
+                "`dvc repro` again; undo the edit first to keep any training that was done"
+            )
+
+    def _listed(self, field: str) -> list[str]:
+        entries = self._declared.get(field, [])
+        return [re.sub(r"\$\{item\.(\w+)}", lambda m: self.item[m[1]], entry) for entry in entries]
+
+    def _select(self, params: dict[str, Any]) -> dict[str, Any]:
+        return {key: _look_up(params, key) for key in self._listed("params")}
+
+    def _hash_inputs(self) -> dict[str, str]:
+        files = []
+        for path in map(Path, self._listed("deps")):
+            files += [file for file in path.rglob("*") if file.is_file()] or [path]
+        names = sorted(file.as_posix() for file in files)
+        return {name: _hash_file(name) for name in names if not IGNORED.search(name)}
+
+    def _stale_code(self) -> str:
+        """The files that no longer match a manifest of code that this stage depends on."""
+        manifests = [read_json(Path(n)) for n in self.inputs if Path(n).parent == MANIFESTS]
+        listed = {name: digest for manifest in manifests for name, digest in manifest.items()}
+        return ", ".join(_differences(listed, {name: _hash_file(name) for name in listed}))
+
+
+def _look_up(params: Any, key: str) -> Any:
+    for part in key.split("."):
+        if not isinstance(params, dict) or part not in params:
+            raise InputError(f"params.yaml has no {key}")
+        params = params[part]
+    return params
+
+
+def _hash_file(name: str) -> str:
+    with Path(name).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _differences(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    return [key for key in before | after if before.get(key) != after.get(key)]

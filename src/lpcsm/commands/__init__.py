@@ -1,0 +1,1 @@
+"""The subcommands of `lpcsm`, each imported only when it runs."""
