@@ -1,0 +1,44 @@
+import os
+
+import pytest
+import torch
+from filelock import FileLock
+from samples import prose
+from studies import StudyCopy
+
+from lpcsm.data.vocabulary import sample_passages, train_tokenizer
+
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DVC_NO_ANALYTICS": "1"}
+for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT"):  # Tests never touch a user's own store.
+    os.environ.pop(name, None)
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return train_tokenizer(sample_passages(prose(), 1), 400)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, worker_id):
+    """A study that has been run and committed, once for all workers. Tests must not change it."""
+    base = tmp_path_factory.getbasetemp()
+    root = (base if worker_id == "master" else base.parent) / "finished"
+    with FileLock(f"{root}.lock"):
+        if not root.exists():
+            study = StudyCopy.create(root)
+            study.repro()
+            study.run("git", "add", ".")
+            study.run("git", "commit", "-m", "Run the study")
+    return StudyCopy(root)
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    """A copy to change, in a folder with an awkward name."""
+    return finished.moved_to(tmp_path / "mon étude #1")

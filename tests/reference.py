@@ -1,0 +1,137 @@
+"""The model one token at a time, straight from its equations. It shares only the weights."""
+
+from types import SimpleNamespace
+
+import torch
+from torch import cat, sigmoid, stack, tanh
+from torch.nn.functional import silu
+
+
+def norm(x, epsilon=1e-6):
+    return x / (x.square().mean(-1, keepdim=True) + epsilon).sqrt()
+
+
+def reference_logits(model, tokens):
+    """`tokens` is one sequence."""
+    config = model.config
+    pasts = [empty_past(config) for _ in model.blocks]
+    logits = []
+    for t, token in enumerate(tokens):
+        x = model.embedding[token]
+        if config.mhc:
+            x = model.ends.entry * x
+        for block, past in zip(model.blocks, pasts, strict=True):
+            if config.mhc:
+                pre, post, mixing = route(block.router, x)
+                x = mixing @ x + torch.outer(post, update(block, config, past, pre @ x, t))
+            else:
+                x = x + update(block, config, past, x, t)
+        if config.mhc:
+            x = (model.ends.exit * x).sum(0)
+        logits.append(model.embedding @ (norm(x) * model.output_gain))
+    return stack(logits)
+
+
+def empty_past(config):
+    zero = torch.zeros(config.width, dtype=torch.float64)
+    return SimpleNamespace(
+        raw_key=zero, keys=[], values=[], fast=zero, slow=zero, chunk=[], context=None
+    )
+
+
+def route(router, streams):
+    n = len(streams)
+    routes = router.weight @ norm(streams.flatten())
+    pre = sigmoid(router.gains[0] * routes[:n] + router.pre_bias)
+    post = 2 * sigmoid(router.gains[1] * routes[n : 2 * n] + router.post_bias)
+    mixing = (router.gains[2] * routes[2 * n :].view(n, n) + router.transport_bias).exp()
+    for _ in range(20):
+        mixing = mixing / mixing.sum(0, keepdim=True)
+        mixing = mixing / mixing.sum(1, keepdim=True)
+    return pre, post, mixing
+
+
+def update(block, config, past, x, t):
+    h = norm(x)
+    context = attention(block.attention, config, past, h, t)
+    if block.memory is not None:
+        context = cat([context, memory(block.memory, config, past, h)])
+    parts = [context]
+    if config.predictive_coding:
+        correction, mismatch = correct(block.correction, config, past, h, context)
+        if config.sparse_control:
+            correction = sparsify(block.control, config, correction, mismatch)
+        parts.append(correction)
+    fused = block.fuse.weight @ cat(parts)
+    layer = block.feed_forward
+    return fused + layer.down.weight @ (layer.up.weight @ norm(x + fused)).relu() ** 2
+
+
+def rotate(x, t):
+    half = x.shape[-1] // 2
+    angles = t * 10_000 ** (-torch.arange(half, dtype=torch.float64) / half)
+    turned = torch.complex(x[:, :half], x[:, half:]) * torch.exp(1j * angles)
+    return cat([turned.real, turned.imag], -1)
+
+
+def attention(part, config, past, h, t):
+    query, key, value = (part.project.weight @ h).view(3, config.heads, -1)
+    share = sigmoid(part.key_mix) if config.key_mix else 0
+    mixed = (1 - share) * key + share * past.raw_key.view_as(key)
+    past.raw_key = key
+    past.keys.append(rotate(norm(mixed), t))
+    past.values.append(value)
+    seen = slice(-config.window, None) if config.window else slice(None)
+    query = rotate(part.sharpness * norm(query), t)
+    scores = (stack(past.keys[seen]) * query).sum(-1) / query.shape[-1] ** 0.5
+    return (scores.softmax(0)[..., None] * stack(past.values[seen])).sum(0).flatten()
+
+
+def memory(part, config, past, h):
+    contents, fast = [], h
+    if config.fast_memory:
+        gate, value = (part.fast.project.weight @ h).chunk(2)
+        decay = sigmoid(gate + part.fast.decay_bias)
+        fast = past.fast = decay * past.fast + (1 - decay) * tanh(value)
+        contents.append(fast)
+    if config.slow_memory == "vector":
+        contents.append(vector_memory(part.slow, config, past, fast))
+    return part.fuse.weight @ (sigmoid(part.query.weight @ h) * cat(contents))
+
+
+def vector_memory(part, config, past, fast):
+    s = past.slow
+    past.chunk.append(fast)
+    if len(past.chunk) == config.chunk:
+        c, gate = (part.project.weight @ stack(past.chunk).mean(0)).chunk(2)
+        new = c - (c @ s) / (s @ s) * s if s.any() else c
+        amplified = {"ont": new, "gain": c, "none": 0 * c}[config.novelty]
+        keep = sigmoid(gate + part.gate_bias)
+        past.slow = keep * s + (1 - keep) * tanh(c + config.novelty_gain * amplified)
+        past.chunk = []
+    return s
+
+
+def correct(part, config, past, h, context):
+    before = torch.zeros_like(context) if past.context is None else past.context
+    past.context = context
+    prediction = estimate = part.predict[2].weight @ silu(part.predict[0].weight @ before)
+    for _ in range(config.refinements):
+        drive = part.from_context.weight @ context + part.from_mismatch.weight @ (h - estimate)
+        estimate = estimate + part.refine.weight @ silu(drive)
+    return estimate - prediction, (h - prediction).square().mean()
+
+
+def sparsify(part, config, correction, mismatch):
+    if config.fixed_ratios:
+        ratio = torch.tensor([part.fixed_ratio], dtype=torch.float64)
+    else:
+        opening = sigmoid(part.slope * (mismatch.detach() + 1e-6).log() + part.bias)
+        ratio = config.min_ratio + (config.max_ratio - config.min_ratio) * opening
+    groups = list(correction.view(config.channel_groups, -1))
+    wanted = ratio * len(groups)
+    strongest_first = sorted(range(len(groups)), key=lambda g: -groups[g].norm().item())
+    for rank, g in enumerate(strongest_first):
+        soft = sigmoid(wanted - rank - 0.5)
+        groups[g] = groups[g] * (float(rank < round(wanted.item())) + soft - soft.detach())
+    return cat(groups)

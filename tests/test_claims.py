@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from lpcsm.reporting.claims import Evidence, decide, judge_claims
+from lpcsm.reporting.markup import as_page, escape, table
+from lpcsm.reporting.statistics import t_interval, wilson_interval
+from lpcsm.reporting.tables import Tables, write_csv
+
+# Seeds differ far more than arms do, so only a paired comparison finds anything.
+SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([0.001, -0.001, 0.002])
+
+
+def study(losses=None, gains=None, at_bound=0.0, fall=0.5):
+    """Three seeds of the arms in `losses` and `gains`, which are keyed by (stage, variant)."""
+    arms = dict.fromkeys([("a", "full"), ("b", "full"), ("c", "full"), *(gains or {})], 4.0)
+    runs, probe = [], []
+    for index, (arm, loss) in enumerate((arms | (losses or {})).items()):
+        gain = (gains or {}).get(arm, 0) + index * JITTER
+        for seed in range(3):
+            key = {"stage": arm[0], "variant": arm[1], "seed": seed}
+            val_loss = loss + SEED_EFFECT[seed] + index * JITTER[seed]
+            extras = {"ratio_at_bound": at_bound, "val_loss_fall": fall + JITTER[seed]}
+            runs.append(key | extras | {"val_loss": val_loss, "parameters": 100 + index})
+            key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64}
+            probe.append(key | {"gap": 64, "gain": 3.0 * index, "key_ce": 1.0})
+            probe.append(key | {"gap": 65, "gain": gain[seed], "key_ce": 9.0 - index})
+    tables = Tables(pd.DataFrame(runs), pd.DataFrame(), pd.DataFrame(probe))
+    return judge_claims(tables).set_index("claim")
+
+
+def test_intervals_match_scipy():
+    sample = [0.1, 0.4, 0.35]
+    assert t_interval(sample)[1:] == pytest.approx(
+        stats.ttest_1samp(sample, 0).confidence_interval()
+    )
+    for hits in (0, 37, 200):
+        expected = stats.binomtest(hits, 200).proportion_ci(method="wilson")
+        assert wilson_interval(hits / 200, 200)[1:] == pytest.approx(expected, abs=1e-6)
+
+
+def test_pure_noise_gets_a_verdict_one_time_in_twenty():
+    noise = np.random.default_rng(0).normal(size=(2000, 3))
+    verdicts = [decide(Evidence(pd.Series(row), ""), 1)[0] for row in noise]
+    assert verdicts.count("inconclusive") / 2000 == pytest.approx(0.95, abs=0.015)
+
+
+def test_two_seeds_settle_nothing():
+    assert decide(Evidence(pd.Series([1, 1.001]), ""), 1) == ("inconclusive", "fewer than 3 seeds")
+
+
+def test_verdicts_follow_each_claims_direction():
+    losses = {"no_mhc": 4.1, "no_slow_memory": 3.9, "no_ont": 3.9, "no_predictive_coding": 4.0}
+    claims = study({("a", variant): loss for variant, loss in losses.items()})
+    assert claims.verdict[:5].tolist() == [
+        *("supported", "contradicted", "inconclusive", "supported", "inconclusive")
+    ]
+    assert claims.ours["mhc"] == pytest.approx(0.1, abs=0.01)
+    assert claims.reason["stop_head"] == "no_stop_head is not in the grid"
+
+
+def test_a_ratio_at_its_bound_is_no_test_of_adapting():
+    losses = {("b", "full_fixed"): 4.2}
+    assert study(losses).verdict["adaptive_control"] == "supported"
+    assert study(losses, at_bound=0.9).verdict["adaptive_control"] == "inconclusive"
+
+
+def test_stage_c_must_lower_its_loss():
+    assert study().verdict["long_context"] == "supported"
+    assert study(fall=-0.5).verdict["long_context"] == "contradicted"
+
+
+def test_probe_claims_need_recall_past_the_reach_not_a_lower_cross_entropy():
+    assert "neither arm beats its control" in study().reason["probe_stage_c"]
+    claims = study(gains={("a", "full"): 0.5, ("c", "full"): 0.2, ("a", "no_ont"): 0})
+    assert claims.verdict["probe_stage_c"] == "contradicted"
+    assert claims.verdict["probe_ont"] == "supported"
+
+
+def test_users_text_stays_text(tmp_path):
+    text = "<script>x</script> | *a* ![b](figures/c.png) &amp; `d`"
+    page = as_page(table(["Source"], [[escape(text)]]), tmp_path, "")
+    assert "<td>&lt;script&gt;x&lt;/script&gt; | *a* ![b](figures/c.png) &amp;amp; `d`</td>" in page
+    write_csv(pd.DataFrame({"source": ["=1+1", "a"], "gain": [-1.0, 2.0]}), tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == "source,gain\n'=1+1,-1.0\na,2.0\n"

@@ -1,0 +1,109 @@
+from random import Random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from samples import TINY, VARIANTS, prose, random_model
+
+from lpcsm.config.probe import ProbeConfig
+from lpcsm.recall import probe
+from lpcsm.recall.identifiers import SYMBOLS, draw_identifier, draw_names
+from lpcsm.recall.probe import run_probe
+from lpcsm.recall.prompts import Cell, build_prompts
+
+
+@pytest.fixture(scope="module")
+def text(tokenizer):
+    return np.array(tokenizer.encode("".join(prose()[:5])))
+
+
+class Copier:
+    """Completes a question from the last statement about its name, if within `reach` tokens."""
+
+    device, config, trained_length = torch.device("cpu"), TINY, 64
+
+    def __init__(self, tokenizer, reach):
+        self.tokenizer, self.reach = tokenizer, reach
+
+    def start(self, length):
+        return None
+
+    def __call__(self, tokens, state):
+        seen = torch.cat([state.seen, tokens], 1) if state else tokens
+        logits = torch.zeros(*tokens.shape, len(self.tokenizer))
+        for row, ids in enumerate(tokens.tolist()):
+            asked = self.tokenizer.decode(ids)
+            if asked.startswith(" Recall the code for "):
+                name = asked.split()[4].rstrip(":")
+                past = self.tokenizer.decode(state.seen[row, -self.reach :].tolist())
+                _, found, rest = past.rpartition(f"{name} is ")
+                start = len(self.tokenizer.encode(f" Recall the code for {name}: ")) - 1
+                for offset, token in enumerate(self.tokenizer.encode(rest[:SYMBOLS] * bool(found))):
+                    logits[row, start + offset, token] = 30
+        return SimpleNamespace(logits=logits, state=SimpleNamespace(seen=seen, nbytes=seen.nbytes))
+
+
+def test_a_copier_is_perfect_within_its_reach_and_blind_past_it(tokenizer, text):
+    config = ProbeConfig(prompts=25, gaps=[100, 300], identifiers=[1, 4], conditions=["reassigned"])
+    rows = run_probe(Copier(tokenizer, reach=200), text, config)
+    assert len(rows) == 6
+    for row in rows:
+        if row["gap"] == 100:
+            assert (row["exact_match"], row["control_exact_match"]) == (1, 0)
+            assert row["key_ce"] < 1e-6 < 20 < row["control_ce"]
+        else:
+            assert row["exact_match"] == 0
+            assert row["key_ce"] == row["control_ce"] == pytest.approx(np.log(len(tokenizer)))
+
+
+def test_a_model_gains_nothing_past_what_it_can_see(tokenizer, text):
+    model = random_model(VARIANTS["window_only"] | {"window": 20}, len(tokenizer))
+    model.tokenizer = tokenizer
+    near, far = run_probe(model, text, ProbeConfig(prompts=4, gaps=[1, 41]))
+    assert abs(near["key_ce"] - near["control_ce"]) > 1e-6
+    assert far["key_ce"] == pytest.approx(far["control_ce"], abs=1e-12)
+
+
+@pytest.mark.parametrize("variant", ["full", "transformer"])
+def test_scores_do_not_depend_on_how_prompts_are_cut_up(tokenizer, text, variant, monkeypatch):
+    model, config = (
+        random_model(VARIANTS[variant], len(tokenizer)),
+        ProbeConfig(prompts=3, gaps=[30]),
+    )
+    model.tokenizer = tokenizer
+    (whole,) = run_probe(model, text, config)
+    monkeypatch.setitem(probe.PIECE_TOKENS, "cpu", 50)
+    monkeypatch.setattr(probe, "CACHED_TOKENS", 250)
+    assert run_probe(model, text, config) == [pytest.approx(whole)]
+
+
+def test_the_control_differs_in_the_identifier_alone_and_the_gap_is_exact(tokenizer, text):
+    prompts = build_prompts(tokenizer, text, Cell(150, 4, "standard"), 20, Random(0))
+    stated_at = slice(-150 - SYMBOLS - 1, -150 - 1)
+    answers = np.take_along_axis(prompts.question, prompts.answer_at, 1)
+    assert (prompts.stated[:, stated_at] == answers).all()
+    differs = prompts.stated != prompts.control
+    assert differs[:, stated_at].any(1).all()
+    assert differs.sum() == differs[:, stated_at].sum()
+    texts = [tokenizer.decode(row) for row in prompts.stated]
+    assert all(text.count(" The code for ") == 4 for text in texts)
+    later = {tokenizer.decode(row[-150:]).count(" The code for ") for row in prompts.stated}
+    assert later == {0, 1, 2, 3}
+
+
+def test_cells_that_cannot_fit_are_left_out(tokenizer, text):
+    config = ProbeConfig(prompts=2, gaps=[10, 100], identifiers=[4])
+    assert [row["gap"] for row in run_probe(Copier(tokenizer, 999), text, config)] == [100]
+
+
+def test_training_and_the_probe_share_no_name_or_identifier(tokenizer):
+    def drawn(pool):
+        random = Random(0)
+        return {*draw_names(random, pool, 3000)}, {
+            draw_identifier(random, pool) for _ in range(3000)
+        }
+
+    for trained, probed in zip(drawn("train"), drawn("probe"), strict=True):
+        assert not trained & probed
+    assert {len(tokenizer.encode(identifier)) for identifier in probed} == {SYMBOLS}
