@@ -1,0 +1,128 @@
+"""What reruns, and what is written, through real DVC."""
+
+import json
+import re
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+from studies import SOURCE, stages_run
+
+import lpcsm
+from lpcsm.data.documents import read_documents
+
+AFTER_A = {"train_b@full-0", "train_b_fixed@0", "train_c@full-0", "probe_c@full-0"}
+
+
+def test_the_reports_have_their_fixed_names_and_columns(finished):
+    reports = finished.root / "reports"
+    columns = {
+        "runs": "stage variant seed parameters tokens val_loss unigram_loss bits_per_byte "
+        "tokens_per_second checkpoint source epochs",
+        "probe": "stage variant seed gap identifiers prompts key_ce control_ce exact_match "
+        "attention_reach trained_length condition",
+        "claims": "claim paper ours ci_low ci_high verdict",
+    }
+    for name, wanted in columns.items():
+        assert set(wanted.split()) <= set(pd.read_csv(reports / f"{name}.csv").columns)
+    assert set(pd.read_csv(reports / "claims.csv").verdict) == {"inconclusive"}  # One seed.
+    page = (reports / "report.html").read_text()
+    assert page.count('src="data:image/png') == len(list((reports / "figures").iterdir())) >= 5
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert SOURCE.replace("<b>", "&lt;b&gt;") in page
+
+
+def test_every_listed_checkpoint_loads_and_runs(finished):
+    for run in pd.read_csv(finished.root / "reports/runs.csv").itertuples():
+        model = lpcsm.load(finished.root / run.checkpoint)
+        assert sum(p.numel() for p in model.parameters()) == run.parameters
+        output = model(torch.tensor([model.tokenizer.encode("Fellow citizens")]))
+        assert output.logits.isfinite().all()
+
+
+def test_stage_bs_arms_differ_in_the_controller_alone(finished):
+    adaptive, fixed = (
+        finished.read_json(f"data/results/train/b/{name}-0.json") for name in ("full", "full_fixed")
+    )
+    assert adaptive["about"]["params"]["parent"] == fixed["about"]["params"]["parent"]
+    assert fixed["final"]["final/ratio_spread"] < 1e-6 < adaptive["final"]["final/ratio_spread"]
+    for measure in ("sparse_ratio", "lm_loss"):  # The first step: the same weights and batch.
+        assert fixed["curve"][1][measure] == pytest.approx(adaptive["curve"][1][measure], abs=0.01)
+
+
+def test_no_held_out_document_is_trained_on(finished):
+    train, held_out = (
+        {
+            text
+            for folder in finished.root.glob("data/corpora/*")
+            for text in read_documents(folder, side)
+        }
+        for side in ("train", "held_out")
+    )
+    assert held_out
+    assert not train & held_out
+
+
+def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(study):
+    study.set({"tracking.live": True, "resume.every_seconds": 1})
+    assert study.repro() == set()
+    study.append("src/lpcsm/reporting/claims.py", "# An edit.\n")
+    assert study.repro() == {"report"}
+
+
+def test_editing_stage_b_reruns_b_and_what_follows(study):
+    output = study.run("dvc", "exp", "run", "-S", "train.b.lr=3e-3")
+    assert stages_run(output) == {"budgets", *AFTER_A, "report"}
+    changes = json.loads(study.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
+    assert "val_loss.b.full" in changes
+    assert "val_loss.a.full" not in changes
+    assert "index.html" in study.run("dvc", "plots", "show")
+
+
+def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(study):
+    study.set({"ablation.variants.wide": {"window": 24}})
+    assert study.repro() == {"train_a@wide-0", "probe_a@wide-0", "report"}
+    study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
+    cells = {"train_a@full-0", "probe_a@full-0", *AFTER_A}
+    assert study.repro() == {cell.replace("0", "7") for cell in cells} | {"report"}
+    runs = pd.read_csv(study.root / "reports/runs.csv")
+    assert set(runs.seed) == {0, 7}
+    assert "wide" not in set(runs.variant)
+
+
+def test_editing_the_model_or_the_users_text_reruns_what_used_it(study):
+    study.append("src/lpcsm/ops/scan.py", "# An edit.\n")
+    assert study.repro("train_a") == {"code_train", "train_a@full-0"}
+    study.append(SOURCE, json.dumps({"text": "One more document. " * 9}) + "\n")
+    assert study.repro("tokenizer") == {"corpus@general", "corpus@math", "tokenizer"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"probe.promts": 3}, "probe.promts: unknown key"),
+        ({"data.long.source": "absent/*.txt"}, "data.long.source"),
+        ({"train.c.tokens": 1e9}, "data.max_epochs"),
+    ],
+)
+def test_bad_params_fail_by_name_before_any_training(study, changes, message):
+    study.set(changes | {"train.a.lr": 0.001})
+    output = study.run("dvc", "repro", fails=True)
+    assert message in output
+    assert stages_run(output) <= {"budgets"}
+
+
+def test_a_run_from_nothing_repeats_bit_for_bit(finished, study):
+    for folder in ("data", "reports", ".dvc/cache"):
+        shutil.rmtree(study.root / folder)
+    study.set({"tracking.live": True})
+    study.repro()
+    files = [
+        "data/tokenizer.model",
+        "data/models/*/*",
+        "reports/metrics.json",
+        "reports/claims.csv",
+    ]
+    for path in (path for pattern in files for path in finished.root.glob(pattern)):
+        assert (study.root / path.relative_to(finished.root)).read_bytes() == path.read_bytes()

@@ -1,0 +1,147 @@
+"""MLflow matches the results, through real DVC and a real store."""
+
+import os
+import re
+import signal
+import socket
+import time
+from urllib.parse import quote
+from urllib.request import urlopen
+
+import pytest
+from mlflow import MlflowClient
+
+
+def store(study):
+    return MlflowClient(f"sqlite:///{quote(str(study.root))}/mlflow.db")
+
+
+def stored_runs(study):
+    client = store(study)
+    return client.search_runs([client.get_experiment_by_name("lpcsm").experiment_id])
+
+
+def assert_in_step(study):
+    """One finished, current run for each result file, with its figures; none is left running."""
+    results = [study.read_json(path) for path in study.root.glob("data/results/*/*/*.json")]
+    runs = stored_runs(study)
+    current = [run for run in runs if run.data.tags.get("current") == "true"]
+    assert sorted(run.info.run_name for run in current) == sorted(
+        r["about"]["name"] for r in results
+    )
+    assert {run.info.status for run in current} == {"FINISHED"}
+    assert "RUNNING" not in {run.info.status for run in runs}
+    fingerprints = [run.data.tags["fingerprint"] for run in runs]
+    assert len(set(fingerprints)) == len(fingerprints)
+    by_name = {run.info.run_name: run for run in current}
+    for result in results:
+        if "final" in result:
+            logged = by_name[result["about"]["name"]].data.metrics
+            assert logged["final/val_loss"] == result["final"]["final/val_loss"]
+    return by_name
+
+
+def test_runs_not_tracked_live_are_logged_afterwards(finished):
+    runs = assert_in_step(finished)
+    run = runs["b/full-0"]
+    assert run.data.params["parent"] == "data/models/a/full-0.safetensors"
+    assert (run.data.params["train.lr"], run.data.params["model.mhc"]) == ("0.02", "True")
+    curves = "lm_loss prediction_loss sparsity_loss stop_loss val_loss lr grad_norm "
+    for name in (curves + "tokens_per_second sparse_ratio write_gate novelty_share").split():
+        assert len(store(finished).get_metric_history(run.info.run_id, name)) > 2
+    assert "key_ce/standard/1" in runs["probe/c/full-0"].data.metrics
+
+
+def test_live_runs_are_kept_and_old_ones_stay_to_compare_with(study):
+    study.set({"tracking.live": True, "train.c.lr": 0.004})
+    study.repro("train_c")
+    (live,) = [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.004"]
+    assert live.info.status == "FINISHED"
+    study.repro()
+    assert assert_in_step(study)["c/full-0"].info.run_id == live.info.run_id
+
+    study.set({"train.c.lr": 0.02})
+    assert study.repro() <= {"report"}  # The rest is restored from DVC's cache.
+    assert assert_in_step(study)["c/full-0"].data.params["train.lr"] == "0.02"
+    assert store(study).get_run(live.info.run_id).data.tags["current"] == "false"
+
+
+def test_whatever_a_user_does_to_the_store_is_mended(study):
+    runs, client = assert_in_step(study), store(study)
+    client.delete_run(runs["a/full-0"].info.run_id)
+    client.set_terminated(runs["b/full-0"].info.run_id, "RUNNING")
+    client.log_metric(runs["c/full-0"].info.run_id, "final/val_loss", 0.0, step=10**6)
+    experiment = runs["c/full-0"].info.experiment_id
+    client.create_run(experiment, tags=runs["probe/c/full-0"].data.tags)
+    abandoned = {"fingerprint": "gone", "host": socket.gethostname(), "pid": str(2**22 + 1)}
+    client.create_run(experiment, tags=abandoned)
+    study.run("dvc", "repro", "-s", "track")
+    assert_in_step(study)
+    client.delete_experiment(experiment)
+    study.run("dvc", "repro", "-s", "track")
+    assert_in_step(study)
+
+
+def test_a_clone_pulls_the_results_and_rebuilds_the_store(study, tmp_path):
+    study.run("dvc", "remote", "add", "-d", "shared", str(tmp_path / "remote"))
+    study.run("git", "commit", "-am", "Add a remote")
+    study.run("dvc", "push")
+    study.run("git", "clone", ".", str(tmp_path / "clone"))
+    clone = type(study)(tmp_path / "clone")
+    clone.run("dvc", "pull")
+    assert not [name for name in clone.repro() if not name.startswith("corpus")]
+    assert_in_step(clone)
+
+
+def test_an_experiment_in_a_temporary_copy_logs_to_the_studys_store(finished, tmp_path):
+    study = finished.moved_to(tmp_path / "plain")  # DVC cannot make its copy under a "#".
+    study.run(
+        "dvc",
+        "exp",
+        "run",
+        "--temp",
+        "-S",
+        "train.c.lr=0.005",
+        "-S",
+        "tracking.live=true",
+        "train_c",
+    )
+    assert [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.005"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def test_a_server_that_is_down_costs_no_training(study):
+    study.set({"tracking.live": True, "train.c.lr": 0.004})
+    study.env["MLFLOW_TRACKING_URI"] = f"http://user:secret@127.0.0.1:{free_port()}"
+    study.env["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
+    output = study.run("dvc", "repro", fails=True)
+    assert "cannot use the MLflow store" in output
+    assert "secret" not in output
+    del study.env["MLFLOW_TRACKING_URI"]
+    assert study.repro() == set()
+    assert_in_step(study)
+
+
+def test_the_ui_prints_a_link_to_the_runs(study):
+    server = study.start("lpcsm", "ui", "--port", str(free_port()))
+    try:
+        link = re.fullmatch(
+            r"Runs: (http://127.0.0.1:\d+)/#/experiments/(\d+)/runs\S+\n", server.stdout.readline()
+        )
+        for _ in range(600):
+            try:
+                with urlopen(
+                    f"{link[1]}/api/2.0/mlflow/experiments/get?experiment_id={link[2]}"
+                ) as reply:
+                    assert b"lpcsm" in reply.read()
+                    return
+            except OSError:
+                time.sleep(0.1)
+        pytest.fail("the UI did not answer")
+    finally:
+        os.killpg(server.pid, signal.SIGKILL)
+        server.communicate()
