@@ -63,6 +63,7 @@ stages:
     deps:
       - pipeline/code.py
       - pipeline/train.py
+      - src/lpcsm/config/episodes.py
       - src/lpcsm/config/model.py
       - src/lpcsm/config/runtime.py
       - src/lpcsm/config/train.py
@@ -72,6 +73,8 @@ stages:
       - src/lpcsm/evaluation/held_out.py
       - src/lpcsm/model
       - src/lpcsm/ops
+      - src/lpcsm/recall/episodes.py
+      - src/lpcsm/recall/identifiers.py
       - src/lpcsm/training
     outs: [data/code/train.json]
 
@@ -86,6 +89,7 @@ stages:
       - src/lpcsm/config/runtime.py
       - src/lpcsm/data/token_files.py
       - src/lpcsm/data/tokenizer.py
+      - src/lpcsm/evaluation/positions.py
       - src/lpcsm/model
       - src/lpcsm/ops
       - src/lpcsm/recall/identifiers.py
@@ -172,9 +176,34 @@ stages:
       - data/models/c/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/c/${item.variant}-${item.seed}.json"]
 
+  train_recall:
+    desc: Ours, not the paper's; long documents with identifiers stated and asked for
+    matrix: &recall
+      variant: ${recall.grid.variants}
+      seed: ${recall.grid.seeds}
+    cmd: python -m pipeline train_recall ${item.variant} ${item.seed}
+    params: [train.recall, recall.episodes, optimizer, loss, held_out, runtime]
+    deps:
+      - data/code/train.json
+      - data/tokens/long
+      - data/models/c/${item.variant}-${item.seed}.safetensors
+    outs:
+      - data/models/recall/${item.variant}-${item.seed}.safetensors
+      - data/results/train/recall/${item.variant}-${item.seed}.json
+
+  probe_recall:
+    matrix: *recall
+    cmd: python -m pipeline probe_recall ${item.variant} ${item.seed}
+    params: [recall.probe, recall.positions, runtime]
+    deps:
+      - data/code/probe.json
+      - data/tokens/long
+      - data/models/recall/${item.variant}-${item.seed}.safetensors
+    outs: ["data/results/probe/recall/${item.variant}-${item.seed}.json"]
+
   report:
     cmd: python -m pipeline report
-    params: [ablation]
+    params: [ablation, recall.grid]
     deps:
       - data/results
       - pipeline/report.py
@@ -196,7 +225,7 @@ stages:
     desc: Bring MLflow into line with the results; the store is outside DVC, so this always runs
     cmd: python -m pipeline track
     always_changed: true
-    params: [ablation]
+    params: [ablation, recall.grid]
     deps: [reports/metrics.json]
 
 plots:

@@ -1,8 +1,9 @@
 """Probe one model's recall, with held-out long documents as the filler."""
 
-from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.probe import Positions, ProbeConfig
 from lpcsm.config.runtime import Runtime
 from lpcsm.data.token_files import TokenizedCorpus
+from lpcsm.evaluation.positions import document_openings, loss_by_position
 from lpcsm.files import write_json
 from lpcsm.layout import Run, tokens_folder
 from lpcsm.model import checkpoint
@@ -13,9 +14,14 @@ from pipeline.stage import Stage
 
 def run(stage: Stage) -> None:
     this = Run(stage.name.split("_")[1], stage.item["variant"], int(stage.item["seed"]))
-    config = stage.param("probe", ProbeConfig)
+    trained_to_recall = this.stage == "recall"
+    config = stage.param("recall.probe" if trained_to_recall else "probe", ProbeConfig)
     model = checkpoint.load(this.checkpoint).to(choose_device(stage.param("runtime", Runtime)))
     corpus = TokenizedCorpus.open(tokens_folder("long"))
+    documents = []
+    if trained_to_recall:
+        positions = stage.param("recall.positions", Positions)
+        documents = document_openings(corpus.held_out, positions.length, positions.documents)
     params = {
         "probe": config.model_dump(),
         "model": model.config.model_dump(),
@@ -23,7 +29,9 @@ def run(stage: Stage) -> None:
         "device": describe(model.device),
         "parent": this.checkpoint.as_posix(),
     }
-    about = this.about("probe", stage.fingerprint, params)
-    write_json(
-        this.probe_result, {"about": about, "rows": run_probe(model, corpus.held_out, config)}
-    )
+    result = {
+        "about": this.about("probe", stage.fingerprint, params),
+        "rows": run_probe(model, corpus.held_out, config),
+        "positions": loss_by_position(model, documents),
+    }
+    write_json(this.probe_result, result)

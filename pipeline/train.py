@@ -1,15 +1,17 @@
 """Train one model: from scratch in stage A, and from its parent's checkpoint after that."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
 import torch
 
+from lpcsm.config.episodes import Episodes
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
-from lpcsm.data.batches import TextBatches, spread_rows
+from lpcsm.data.batches import Batch, TextBatches, spread_rows
 from lpcsm.data.token_files import TokenizedCorpus
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.evaluation.held_out import measure, summarise
@@ -18,6 +20,7 @@ from lpcsm.layout import BASE, FIXED_ARM, ROUTES, TOKENIZER, Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.sizing import match_size
+from lpcsm.recall.episodes import EpisodeBatches
 from lpcsm.tracking.live import LiveRun
 from lpcsm.training.device import choose_device, describe, explain_memory
 from lpcsm.training.loop import Loop
@@ -34,10 +37,6 @@ def run(stage: Stage) -> None:
     held_out, runtime = stage.param("held_out", HeldOutConfig), stage.param("runtime", Runtime)
     device = choose_device(runtime)
     corpus = TokenizedCorpus.open(tokens_folder(ROUTES[this.stage].corpus))
-    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
-    batches = TextBatches(
-        corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()]
-    )
 
     with explain_memory():
         model = _initial_model(stage, this, corpus, budget).to(device)
@@ -56,7 +55,7 @@ def run(stage: Stage) -> None:
         with LiveRun(stage.param("tracking", Tracking), about) as live:
             progress = Loop(
                 step=step,
-                batches=batches,
+                batches=_batches(stage, this, corpus, budget, model.tokenizer),
                 budget=budget,
                 held_out_loss=lambda: measure(model, curve_rows)["loss"].mean(),
                 held_out_points=held_out.curve_points,
@@ -100,12 +99,24 @@ def _initial_model(
     return checkpoint.load(this.parent.checkpoint, {"fixed_ratios": ratios})
 
 
+def _batches(
+    stage: Stage, this: Run, corpus: TokenizedCorpus, budget: Budget, tokenizer: Tokenizer
+) -> Callable[[int], Batch]:
+    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
+    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()])
+    if this.stage != "recall":
+        return text
+    return EpisodeBatches(text, tokenizer, stage.param("recall.episodes", Episodes), budget.steps)
+
+
 def _about(
     stage: Stage, this: Run, model: LanguageModel, corpus: TokenizedCorpus, budget: Budget
 ) -> dict[str, Any]:
     tokens = budget.steps * budget.batch_tokens
     # `train` holds this stage's budget under one name, so that MLflow can compare stages.
-    params = {key: stage.params[key] for key in ("optimizer", "loss", "held_out", "runtime")} | {
+    params = {
+        k: v for k, v in stage.params.items() if not k.startswith(("train.", "ablation."))
+    } | {
         "train": budget.model_dump() | {"tokens": tokens},
         "model": model.config.model_dump(),
         "parameters": count_parameters(model),

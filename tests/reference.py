@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import cat, sigmoid, stack, tanh
-from torch.nn.functional import silu
+from torch.nn.functional import normalize, silu
 
 
 def norm(x, epsilon=1e-6):
@@ -23,9 +23,9 @@ def reference_logits(model, tokens):
         for block, past in zip(model.blocks, pasts, strict=True):
             if config.mhc:
                 pre, post, mixing = route(block.router, x)
-                x = mixing @ x + torch.outer(post, update(block, config, past, pre @ x, t))
+                x = mixing @ x + torch.outer(post, update(block, config, past, pre @ x, t, token))
             else:
-                x = x + update(block, config, past, x, t)
+                x = x + update(block, config, past, x, t, token)
         if config.mhc:
             x = (model.ends.exit * x).sum(0)
         logits.append(model.embedding @ (norm(x) * model.output_gain))
@@ -35,7 +35,15 @@ def reference_logits(model, tokens):
 def empty_past(config):
     zero = torch.zeros(config.width, dtype=torch.float64)
     return SimpleNamespace(
-        raw_key=zero, keys=[], values=[], fast=zero, slow=zero, chunk=[], context=None
+        raw_key=zero,
+        recent=[zero] * 4,
+        matrices=None,
+        keys=[],
+        values=[],
+        fast=zero,
+        slow=zero,
+        chunk=[],
+        context=None,
     )
 
 
@@ -51,11 +59,11 @@ def route(router, streams):
     return pre, post, mixing
 
 
-def update(block, config, past, x, t):
+def update(block, config, past, x, t, token):
     h = norm(x)
     context = attention(block.attention, config, past, h, t)
     if block.memory is not None:
-        context = cat([context, memory(block.memory, config, past, h)])
+        context = cat([context, memory(block.memory, config, past, h, token)])
     parts = [context]
     if config.predictive_coding:
         correction, mismatch = correct(block.correction, config, past, h, context)
@@ -87,7 +95,7 @@ def attention(part, config, past, h, t):
     return (scores.softmax(0)[..., None] * stack(past.values[seen])).sum(0).flatten()
 
 
-def memory(part, config, past, h):
+def memory(part, config, past, h, token):
     contents, fast = [], h
     if config.fast_memory:
         gate, value = (part.fast.project.weight @ h).chunk(2)
@@ -96,6 +104,8 @@ def memory(part, config, past, h):
         contents.append(fast)
     if config.slow_memory == "vector":
         contents.append(vector_memory(part.slow, config, past, fast))
+    if config.slow_memory == "associative":
+        contents.append(associative_memory(part.slow, config, past, h, token))
     return part.fuse.weight @ (sigmoid(part.query.weight @ h) * cat(contents))
 
 
@@ -110,6 +120,36 @@ def vector_memory(part, config, past, fast):
         past.slow = keep * s + (1 - keep) * tanh(c + config.novelty_gain * amplified)
         past.chunk = []
     return s
+
+
+def signature(token, channel, prime=2**31 - 1):
+    mixed = (token * 48_271 + channel * 7_919_993) % prime
+    return 1 if ((mixed**2 + 1_103_515_245) ** 2 + 12_345) % prime % 2 else -1
+
+
+def associative_memory(part, config, past, h, token):
+    heads, size = config.memory_heads, config.width // config.memory_heads
+    x = 0.3 * h + torch.tensor([signature(int(token), c) for c in range(config.width)])
+    before = (part.taps * stack(past.recent[-4:])).sum(0)
+    past.recent.append(x)
+    now = (part.taps * stack(past.recent[-4:])).sum(0)
+    key, query = (normalize((part.address.weight @ c).view(heads, size)) for c in (before, now))
+    opening = sigmoid(part.strength_weight @ cat([h, before]) + part.strength_bias)
+    strength = (1.1 * opening - 0.1).relu().detach() + opening - opening.detach()
+    past.chunk.append((key, (part.value.weight @ x).view(heads, size), strength))
+    past.matrices = past.matrices or [x.new_zeros(size, size)] * heads
+
+    reads = []
+    for head, matrix in enumerate(past.matrices):
+        writes = [[x[head] for x in write] for write in past.chunk]
+        descent = sum(beta * torch.outer(k, v - matrix.T @ k) for k, v, beta in writes)
+        reads.append(part.read_gain * norm((matrix + descent).T @ query[head], 1e-3))
+        if len(past.chunk) == config.chunk:
+            curvature = sum(beta * torch.outer(k, k) for k, _, beta in writes).norm()
+            past.matrices[head] = sigmoid(part.decay[head]) * (matrix + descent / max(1, curvature))
+    if len(past.chunk) == config.chunk:
+        past.chunk = []
+    return cat(reads)
 
 
 def correct(part, config, past, h, context):

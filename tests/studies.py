@@ -21,6 +21,7 @@ SMALLER = {
     "tokenizer.vocabulary": 400,
     "ablation.variants": {"full": {}},
     "ablation.continued": ["full"],
+    "recall.grid.variants": ["full"],
     "tracking.live": False,
 }
 

@@ -26,7 +26,7 @@ def study(losses=None, gains=None, at_bound=0.0, fall=0.5):
             key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64}
             probe.append(key | {"gap": 64, "gain": 3.0 * index, "key_ce": 1.0})
             probe.append(key | {"gap": 65, "gain": gain[seed], "key_ce": 9.0 - index})
-    tables = Tables(pd.DataFrame(runs), pd.DataFrame(), pd.DataFrame(probe))
+    tables = Tables(pd.DataFrame(runs), pd.DataFrame(), pd.DataFrame(probe), pd.DataFrame())
     return judge_claims(tables).set_index("claim")
 
 

@@ -193,6 +193,7 @@ def sizes(study):
 def test_controls_have_the_size_of_full(preset):
     study = Study.read(ROOT / f"pipeline/presets/{preset}.yaml")
     counts = sizes(study)
+    assert counts["associative"] == pytest.approx(counts["full"], rel=0.05)
     for name, count in counts.items():
         if study.variant(name).match_size != "none":
             assert count == pytest.approx(counts["full"], rel=0.03)

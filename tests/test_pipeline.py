@@ -13,6 +13,7 @@ import lpcsm
 from lpcsm.data.documents import read_documents
 
 AFTER_A = {"train_b@full-0", "train_b_fixed@0", "train_c@full-0", "probe_c@full-0"}
+RECALL = {"train_recall@full-0", "probe_recall@full-0"}
 
 
 def test_the_reports_have_their_fixed_names_and_columns(finished):
@@ -73,7 +74,7 @@ def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(st
 
 def test_editing_stage_b_reruns_b_and_what_follows(study):
     output = study.run("dvc", "exp", "run", "-S", "train.b.lr=3e-3")
-    assert stages_run(output) == {"budgets", *AFTER_A, "report"}
+    assert stages_run(output) == {"budgets", *AFTER_A, *RECALL, "report"}
     changes = json.loads(study.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
     assert "val_loss.b.full" in changes
     assert "val_loss.a.full" not in changes

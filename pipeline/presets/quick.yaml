@@ -21,11 +21,13 @@ model:
   feed_forward: 256
   window: 32  # Attention reaches blocks x window tokens back; null is full attention.
   key_mix: true
+  embedding_std: 0.1
   fast_memory: true
-  slow_memory: vector  # Or none.
+  slow_memory: vector  # Or associative, or none.
   chunk: 16  # Tokens between writes to the slow memory.
   novelty: ont  # Or gain, or none.
   novelty_gain: 0.5  # ONT's alpha.
+  memory_heads: 2  # Of the associative memory.
   predictive_coding: true
   refinements: 2
   sparse_control: true
@@ -45,6 +47,7 @@ ablation:
     no_predictive_coding: {predictive_coding: false}
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
+    associative: {slow_memory: associative}
     transformer:
       window: null
       fast_memory: false
@@ -53,16 +56,17 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks  # As deep as it takes to have the parameters of `full`.
-  continued: [full]  # These go on through stages B and C.
+  continued: [full, associative, transformer]  # These go on through stages B and C.
 
 train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   a: {tokens: 102400, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.02}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
+  recall: {tokens: 1024000, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
-  adamw_lr_scale: 0.5  # AdamW's rate, as a multiple of the stage's `lr`.
+  adamw_lr_scale: 1.0  # AdamW's rate, as a multiple of the stage's `lr`.
   momentum: 0.9
   weight_decay: 0.0
   clip_norm: 1.0
@@ -83,6 +87,22 @@ probe:
   prompts: 200  # For each gap, and as many controls.
   gaps: [16, 80, 160]  # Tokens from the statement's end to the question's start.
   seed: 0
+
+recall:  # A stage after C that trains on identifiers, and the probe of its models.
+  grid:
+    variants: [full, associative, transformer]  # From ablation.continued.
+    seeds: [0]  # From ablation.seeds.
+  episodes:
+    max_identifiers: 4  # A row has from one to this many.
+    reassigned_share: 0.25
+    answer_weight: 10  # Of the answers' tokens at first; it falls to 1...
+    answer_weight_share: 0.8  # ...over this share of the stage.
+  probe:
+    prompts: 200
+    gaps: [16, 48, 128, 256, 512, 1024, 2048]
+    identifiers: [1, 4, 16]
+    conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
+  positions: {length: 2048, documents: 32}  # Held-out loss by position.
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

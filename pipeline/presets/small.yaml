@@ -33,11 +33,13 @@ model:
   feed_forward: 1536
   window: 128  # Attention reaches blocks x window tokens back; null is full attention.
   key_mix: true
+  embedding_std: 0.02
   fast_memory: true
-  slow_memory: vector  # Or none.
+  slow_memory: vector  # Or associative, or none.
   chunk: 64  # Tokens between writes to the slow memory.
   novelty: ont  # Or gain, or none.
   novelty_gain: 0.5  # ONT's alpha.
+  memory_heads: 6  # Of the associative memory.
   predictive_coding: true
   refinements: 2
   sparse_control: true
@@ -57,6 +59,7 @@ ablation:
     no_predictive_coding: {predictive_coding: false}
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
+    associative: {slow_memory: associative}
     transformer:
       window: null
       fast_memory: false
@@ -76,12 +79,13 @@ ablation:
     # Twins of the ablations that lose over a tenth of the parameters, made up to size.
     no_slow_memory_matched: {slow_memory: none, match_size: feed_forward}
     no_predictive_coding_matched: {predictive_coding: false, match_size: feed_forward}
-  continued: [full]  # These go on through stages B and C.
+  continued: [full, associative, transformer, window_only]  # These go on through stages B and C.
 
 train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   a: {tokens: 16384000, length: 1024, batch_tokens: 16384, lr: 0.02}  # General text.
   b: {tokens: 8192000, length: 1024, batch_tokens: 16384, lr: 0.02}  # Mathematics.
   c: {tokens: 12288000, length: 2048, batch_tokens: 16384, lr: 0.02}  # Long documents.
+  recall: {tokens: 16384000, length: 2048, batch_tokens: 16384, lr: 0.02}  # The same, with episodes.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
@@ -106,6 +110,22 @@ probe:
   prompts: 200  # For each gap, and as many controls.
   gaps: [64, 256, 512, 896, 1792]  # Tokens from the statement's end to the question's start.
   seed: 0
+
+recall:  # A stage after C that trains on identifiers, and the probe of its models.
+  grid:
+    variants: [full, associative, transformer, window_only]  # From ablation.continued.
+    seeds: [0, 1, 2]  # From ablation.seeds.
+  episodes:
+    max_identifiers: 16  # A row has from one to this many.
+    reassigned_share: 0.25
+    answer_weight: 10  # Of the answers' tokens at first; it falls to 1...
+    answer_weight_share: 0.8  # ...over this share of the stage.
+  probe:
+    prompts: 200
+    gaps: [64, 256, 1024, 2048, 4096, 8192, 16384]
+    identifiers: [1, 4, 16]
+    conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
+  positions: {length: 8192, documents: 64}  # Held-out loss by position.
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

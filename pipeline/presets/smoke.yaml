@@ -21,11 +21,13 @@ model:
   feed_forward: 128
   window: 16  # Attention reaches blocks x window tokens back; null is full attention.
   key_mix: true
+  embedding_std: 0.1
   fast_memory: true
-  slow_memory: vector  # Or none.
+  slow_memory: vector  # Or associative, or none.
   chunk: 8  # Tokens between writes to the slow memory.
   novelty: ont  # Or gain, or none.
   novelty_gain: 0.5  # ONT's alpha.
+  memory_heads: 2  # Of the associative memory.
   predictive_coding: true
   refinements: 2
   sparse_control: true
@@ -41,6 +43,7 @@ ablation:
   variants:  # Each overrides keys of `model`, and is trained in stage A with each seed.
     full: {}
     no_mhc: {mhc: false}
+    associative: {slow_memory: associative}
     transformer:
       window: null
       fast_memory: false
@@ -49,16 +52,17 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks  # As deep as it takes to have the parameters of `full`.
-  continued: [full]  # These go on through stages B and C.
+  continued: [full, associative]  # These go on through stages B and C.
 
 train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   a: {tokens: 8192, length: 64, batch_tokens: 512, lr: 0.02}  # General text.
   b: {tokens: 4096, length: 64, batch_tokens: 512, lr: 0.02}  # Mathematics.
   c: {tokens: 4096, length: 128, batch_tokens: 512, lr: 0.02}  # Long documents.
+  recall: {tokens: 4096, length: 128, batch_tokens: 512, lr: 0.02}  # The same, with episodes.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
-  adamw_lr_scale: 0.5  # AdamW's rate, as a multiple of the stage's `lr`.
+  adamw_lr_scale: 1.0  # AdamW's rate, as a multiple of the stage's `lr`.
   momentum: 0.9
   weight_decay: 0.0
   clip_norm: 1.0
@@ -79,6 +83,22 @@ probe:
   prompts: 8  # For each gap, and as many controls.
   gaps: [8, 48]  # Tokens from the statement's end to the question's start.
   seed: 0
+
+recall:  # A stage after C that trains on identifiers, and the probe of its models.
+  grid:
+    variants: [associative]  # From ablation.continued.
+    seeds: [0]  # From ablation.seeds.
+  episodes:
+    max_identifiers: 4  # A row has from one to this many.
+    reassigned_share: 0.25
+    answer_weight: 10  # Of the answers' tokens at first; it falls to 1...
+    answer_weight_share: 0.8  # ...over this share of the stage.
+  probe:
+    prompts: 4
+    gaps: [8, 128]
+    identifiers: [1, 4]
+    conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
+  positions: {length: 256, documents: 2}  # Held-out loss by position.
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

@@ -17,7 +17,12 @@ class Route(NamedTuple):
     parent: str | None
 
 
-ROUTES = {"a": Route("general", None), "b": Route("math", "a"), "c": Route("long", "b")}
+ROUTES = {
+    "a": Route("general", None),
+    "b": Route("math", "a"),
+    "c": Route("long", "b"),
+    "recall": Route("long", "c"),
+}
 
 
 def corpus_folder(name: str) -> Path:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from lpcsm.config.grid import Ablation
+from lpcsm.config.grid import Ablation, Subgrid
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
 from lpcsm.layout import FIXED_ARM, Run
@@ -17,7 +17,7 @@ class Results:
     probes: list[Result]
 
 
-def list_runs(ablation: Ablation) -> list[Run]:
+def list_runs(ablation: Ablation, recall: Subgrid) -> list[Run]:
     variants = {
         "a": list(ablation.variants),
         "b": [*ablation.continued, FIXED_ARM],
@@ -28,7 +28,7 @@ def list_runs(ablation: Ablation) -> list[Run]:
         for stage, names in variants.items()
         for variant in names
         for seed in ablation.seeds
-    ]
+    ] + [Run("recall", variant, seed) for variant in recall.variants for seed in recall.seeds]
 
 
 def read_results(runs: list[Run]) -> Results:

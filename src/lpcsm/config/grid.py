@@ -31,3 +31,10 @@ class Ablation(Section):
         if len(self.seeds) * len(self.variants) > MAX_CELLS:
             raise ValueError(f"seeds times variants must be at most {MAX_CELLS}")
         return self
+
+
+class Subgrid(Section):
+    """The part of the grid that goes through a further stage."""
+
+    variants: Names
+    seeds: Seeds

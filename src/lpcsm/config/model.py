@@ -17,7 +17,7 @@ class ModelConfig(Section):
     embedding_std: Positive = 0.02
 
     fast_memory: bool = True
-    slow_memory: Literal["vector", "none"] = "vector"
+    slow_memory: Literal["vector", "associative", "none"] = "vector"
     chunk: Count = 64
     novelty: Literal["ont", "gain", "none"] = "ont"
     novelty_gain: NonNegative = 0.5

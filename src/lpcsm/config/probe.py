@@ -20,3 +20,10 @@ class ProbeConfig(Section):
     conditions: Annotated[list[Condition], AfterValidator(distinct)] = Field([])
     """Asked beside `standard`, with one identifier."""
     seed: Seed = 0
+
+
+class Positions(Section):
+    """The openings of held-out documents on which loss is scored by position."""
+
+    length: Annotated[Count, Field(le=2**17)]
+    documents: Count

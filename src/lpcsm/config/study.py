@@ -7,9 +7,10 @@ from pydantic import model_validator
 
 from lpcsm.config.base import Section, read_yaml, validate
 from lpcsm.config.data import Data, TokenizerConfig
-from lpcsm.config.grid import Ablation
+from lpcsm.config.episodes import Episodes
+from lpcsm.config.grid import Ablation, Subgrid
 from lpcsm.config.model import ModelConfig
-from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.probe import Positions, ProbeConfig
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
@@ -20,6 +21,14 @@ class Budgets(Section):
     a: Budget
     b: Budget
     c: Budget
+    recall: Budget
+
+
+class Recall(Section):
+    grid: Subgrid
+    episodes: Episodes
+    probe: ProbeConfig
+    positions: Positions
 
 
 class Study(Section):
@@ -32,6 +41,7 @@ class Study(Section):
     loss: LossWeights
     held_out: HeldOutConfig
     probe: ProbeConfig
+    recall: Recall
     runtime: Runtime
     tracking: Tracking
     resume: Resume
@@ -51,4 +61,19 @@ class Study(Section):
                 f"stage B compares adaptive with fixed sparsity, so `{BASE}` needs "
                 "model.predictive_coding and model.sparse_control; switch them off in a variant"
             )
+        grid = self.recall.grid
+        if unknown := [name for name in grid.variants if name not in self.ablation.continued]:
+            raise ValueError(
+                f"recall.grid.variants lists {unknown}, which ablation.continued lacks"
+            )
+        if unknown := [str(seed) for seed in grid.seeds if seed not in self.ablation.seeds]:
+            raise ValueError(
+                f"recall.grid.seeds lists {', '.join(unknown)}, which ablation.seeds lacks"
+            )
+        chunk = max((v.chunk for v in variants.values() if v.slow_memory != "none"), default=0)
+        for stage, budget in self.train:
+            if budget.length <= chunk:
+                raise ValueError(
+                    f"train.{stage}.length must exceed model.chunk, or no slow memory is ever read"
+                )
         return self

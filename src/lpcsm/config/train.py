@@ -48,7 +48,6 @@ class LossWeights(Section):
     prediction: NonNegative = 0.1
     sparsity: NonNegative = 0.001
     stop: NonNegative = 0.1
-    writes: NonNegative = 0.0
 
 
 class HeldOutConfig(Section):

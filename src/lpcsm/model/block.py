@@ -50,7 +50,7 @@ class Block(nn.Module):
 
         context, carried["attention"] = self.attention(h, state.get("attention"), place)
         if self.memory is not None:
-            read, memories, signals = self.memory(h, state, place.offset)
+            read, memories, signals = self.memory(h, state, place)
             carried |= memories
             context = torch.cat([context, read], -1)
 

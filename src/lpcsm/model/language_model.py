@@ -40,7 +40,8 @@ class LanguageModel(nn.Module):
         self.embedding = nn.Parameter(config.embedding_std * torch.randn(vocabulary, config.width))
         self.ends = StreamEnds(config) if config.mhc else None
         self.blocks = nn.ModuleList(Block(config, index) for index in range(config.blocks))
-        self.output_gain = nn.Parameter(torch.ones(config.width))
+        gain = min(1.0, 0.03 / config.embedding_std)  # Keeps the first logits small.
+        self.output_gain = nn.Parameter(torch.full((config.width,), gain))
         self.stop_head = StopHead(config.width) if config.stop_head else None
 
     @property
@@ -59,7 +60,7 @@ class LanguageModel(nn.Module):
             raise InputError(f"tokens must be [batch, length] and not empty: {list(tokens.shape)}")
         state = state or State()
         x = F.embedding(tokens, self.embedding)
-        place = locate(state, self.config, x)
+        place = locate(tokens, state, self.config, self.embedding.dtype)
 
         if self.ends is not None:
             x = self.ends.lift(x)

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
+from lpcsm.model.associative_memory import AssociativeMemory
 from lpcsm.model.fast_memory import FastMemory
 from lpcsm.model.parts import Signals, matrix
-from lpcsm.model.state import BlockState
+from lpcsm.model.state import BlockState, Place
 from lpcsm.model.vector_memory import VectorMemory
 
-SLOW_MEMORIES = {"vector": VectorMemory}
+SLOW_MEMORIES = {"vector": VectorMemory, "associative": AssociativeMemory}
 
 
 class Memory(nn.Module):
@@ -23,7 +24,7 @@ class Memory(nn.Module):
         self.fuse = matrix(contents, config.width)
 
     def forward(
-        self, h: Tensor, state: BlockState, offset: int
+        self, h: Tensor, state: BlockState, place: Place
     ) -> tuple[Tensor, BlockState, Signals]:
         """`r = W_r [sigmoid(W_f h) * fast ; sigmoid(W_s h) * slow]`."""
         contents, carried, signals = [], {}, {}
@@ -32,6 +33,6 @@ class Memory(nn.Module):
             fast, carried["fast"] = self.fast(h, state.get("fast"))
             contents.append(fast)
         if self.slow is not None:
-            slow, carried["slow"], signals = self.slow(h, fast, state.get("slow"), offset)
+            slow, carried["slow"], signals = self.slow(h, fast, state.get("slow"), place)
             contents.append(slow)
         return self.fuse(self.query(h).sigmoid() * torch.cat(contents, -1)), carried, signals

@@ -1,5 +1,6 @@
 """What a model carries from one call to the next, and where a call stands in its sequence."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -33,21 +34,21 @@ class State:
 
 
 class Place(NamedTuple):
+    tokens: Tensor  # [batch, length]
     cos: Tensor  # [length, 1, head size]
     sin: Tensor
     offset: int  # Tokens of the open chunk that earlier calls have read.
 
 
-def locate(state: State, config: ModelConfig, x: Tensor) -> Place:
-    """The place of `x`, [batch, length, ...], when it is read after `state`."""
+def locate(tokens: Tensor, state: State, config: ModelConfig, dtype: torch.dtype) -> Place:
     half = config.width // config.heads // 2
     # float32 angles would be wrong by a tenth of a radian at a million tokens.
     pairs, positions = (
-        torch.arange(n, dtype=torch.float64, device=x.device) for n in (half, x.shape[1])
+        torch.arange(n, dtype=torch.float64, device=tokens.device) for n in (half, tokens.shape[1])
     )
     # NTK scaling: the slowest pair turns `stretch` times slower, and the fastest as before.
-    speeds = ROTARY_BASE ** (-pairs / half) * state.stretch ** (-pairs / max(1, half - 1))
-    angles = (state.position + positions)[:, None, None] * speeds
-    cos, sin = angles.cos().to(x.dtype), angles.sin().to(x.dtype)
+    slowing = math.log(ROTARY_BASE) / half + math.log(state.stretch) / max(1, half - 1)
+    angles = (state.position + positions)[:, None, None] * (-slowing * pairs).exp()
+    cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
     offset = state.position % config.chunk
-    return Place(torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), offset)
+    return Place(tokens, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), offset)

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
 from lpcsm.model.parts import Carried, Signals, matrix
+from lpcsm.model.state import Place
 from lpcsm.ops.ont import EMPTY, novelty, ont_recurrence
 from lpcsm.ops.precision import widen
 from lpcsm.ops.scan import gated_scan
@@ -21,10 +22,10 @@ class VectorMemory(nn.Module):
         self.gate_bias = nn.Parameter(torch.linspace(0, 4, config.width))
 
     def forward(
-        self, h: Tensor, fast: Tensor, carried: Carried | None, offset: int
+        self, h: Tensor, fast: Tensor, carried: Carried | None, place: Place
     ) -> tuple[Tensor, Carried, Signals]:
         """What each token reads: the state that the chunk before its own left."""
-        length = fast.shape[1]
+        length, offset = fast.shape[1], place.offset
         fast = widen(fast)
         slow, open_sum = carried or (torch.zeros_like(fast[:, 0]),) * 2
         closed, rest = divmod(offset + length, self.chunk)

@@ -24,7 +24,9 @@ class Phrasing(NamedTuple):
 
 
 STANDARD = Phrasing(" The code for {name} is ", " Recall the code for {name}: ")
-UNSEEN = Phrasing(" Assign to {name} the serial ", " Tell me the serial that {name} got, ")
+UNSEEN = Phrasing(
+    " Our records list {name} with serial ", " Please repeat the serial listed with {name}: "
+)
 
 NOUNS = ("code", "key", "number", "mark", "pass", "label", "seat", "tag", "sign", "order", "card")
 STATEMENTS = (
@@ -54,8 +56,10 @@ QUESTIONS = (
 
 
 def draw_phrasing(random: Random) -> Phrasing:
-    """One of about a thousand that training uses. `STANDARD` is among them, `UNSEEN` is not."""
-    noun = random.choice(NOUNS)
+    """A phrasing to train on. `STANDARD` is among them, and no sentence of `UNSEEN` is."""
+    # Made-up nouns keep a model from writing only after the few that it knows.
+    made_up = "".join(random.choices("etaoinshrdlu", k=random.randint(2, 5)))
+    noun = random.choice([random.choice(NOUNS), made_up])
     return Phrasing(*(random.choice(forms).format(noun=noun) for forms in (STATEMENTS, QUESTIONS)))
 
 

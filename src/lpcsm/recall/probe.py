@@ -48,7 +48,7 @@ def _score_cell(
         if prompts is None:
             return
         scores.append(score_prompts(model, prompts, cell.condition))
-    key_ce, control_ce, exact, control_exact = torch.cat(scores, 1).double().cpu().numpy()
+    key_ce, control_ce, exact, control_exact, size, _ = torch.cat(scores, 1).double().cpu().numpy()
     yield cell._asdict() | {
         "prompts": config.prompts,
         "key_ce": key_ce.mean(),
@@ -56,19 +56,20 @@ def _score_cell(
         "gain_error": (control_ce - key_ce).std(ddof=1) / np.sqrt(config.prompts),
         "exact_match": exact.mean(),
         "control_exact_match": control_exact.mean(),
+        "state_bytes": round(size.mean()),
         "attention_reach": model.config.attention_reach,
         "trained_length": model.trained_length,
     }
 
 
 def score_prompts(model: LanguageModel, prompts: Prompts, condition: Condition) -> Tensor:
-    """[4, prompts]: cross-entropy a symbol and its control's, exact match and its control's."""
+    """[6, prompts]: cross-entropy a symbol, exact match and state size, each with its control's."""
     stated, control, question, answer_at = (torch.from_numpy(x).to(model.device) for x in prompts)
     contexts = torch.cat([stated, control])
     rows = len(contexts) if model.config.window else max(1, CACHED_TOKENS // contexts.shape[1])
     parts = (x.split(rows) for x in (contexts, question.repeat(2, 1), answer_at.repeat(2, 1)))
     scores = [_ask(model, condition == "wiped", *part) for part in zip(*parts, strict=True)]
-    return torch.cat(scores, 1).view(4, -1)
+    return torch.cat(scores, 1).view(6, -1)
 
 
 @torch.inference_mode()
@@ -83,4 +84,5 @@ def _ask(
     logits = widen(logits.take_along_dim(answer_at[..., None] - 1, 1))
     answer = question.gather(1, answer_at)
     cross_entropy = F.cross_entropy(logits.mT, answer, reduction="none").mean(1)
-    return torch.stack([cross_entropy, (logits.argmax(-1) == answer).all(1)])
+    size = torch.full_like(cross_entropy, state.nbytes / len(context))
+    return torch.stack([cross_entropy, (logits.argmax(-1) == answer).all(1), size])

@@ -5,9 +5,9 @@ from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -24,9 +24,9 @@ def panels(count: int, columns: int = 3, height: float = 3.4) -> tuple[Figure, l
     return figure, axes
 
 
-def colours(variants: Iterable[str]) -> dict[str, object]:
+def colours(variants: Iterable[str]) -> dict[str, str]:
     """The same variant has the same colour in every figure, given the same `variants`."""
-    palette = [colormaps["tab10"](i) for i in range(10)] + [colormaps["Dark2"](i) for i in range(8)]
+    palette = [*TABLEAU_COLORS, "black", "gold", "navy", "lime", "teal", "maroon"]
     return dict(zip(dict.fromkeys(variants), cycle(palette), strict=False))
 
 

@@ -11,6 +11,7 @@ from lpcsm.reporting.claims import judge_claims
 from lpcsm.reporting.claims_section import claims_section, text_section
 from lpcsm.reporting.markup import as_page
 from lpcsm.reporting.probe_section import probe_section
+from lpcsm.reporting.recall_section import recall_section
 from lpcsm.reporting.tables import Tables, select, write_csv
 from lpcsm.reporting.training_section import training_section
 from lpcsm.results import Results
@@ -34,6 +35,7 @@ def write_report(results: Results, folder: Path) -> None:
         *claims_section(tables, claims),
         *training_section(tables, folder),
         *probe_section(tables, folder),
+        *recall_section(tables, folder),
         *text_section(tables),
     ]
     markdown = "\n\n".join(blocks) + "\n"
@@ -44,7 +46,10 @@ def write_report(results: Results, folder: Path) -> None:
 def _metrics(tables: Tables, claims: pd.DataFrame) -> dict[str, Any]:
     """For `dvc metrics diff`; with no timings, which would differ every time."""
     losses = tables.runs.groupby(["stage", "variant"], sort=False).val_loss.mean()
+    recalled = select(tables.probe, stage="recall", condition="standard", identifiers=1)
+    exact = recalled.groupby(["variant", "gap"], sort=False).exact_match.mean()
     return {
+        "recall": {name: exact[name].to_dict() for name in recalled.variant.unique()},
         "val_loss": {stage: losses[stage].to_dict() for stage in tables.runs.stage.unique()},
         "claims": claims.set_index("claim").ours.dropna().to_dict(),
         "verdicts": claims.set_index("claim").verdict.to_dict(),

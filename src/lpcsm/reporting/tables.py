@@ -15,6 +15,7 @@ PROBE_COLUMNS = [
     *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
     *("attention_reach", "trained_length", "condition"),
     *("gain", "gain_low", "gain_high", "exact_low", "exact_high", "control_exact_match"),
+    "state_bytes",
 ]
 
 
@@ -23,6 +24,7 @@ class Tables:
     runs: pd.DataFrame
     curves: pd.DataFrame
     probe: pd.DataFrame
+    positions: pd.DataFrame
 
     @classmethod
     def of(cls, results: Results) -> "Tables":
@@ -31,6 +33,7 @@ class Tables:
             runs=pd.DataFrame(map(_run_row, results.training)),
             curves=_stack(results.training, "curve"),
             probe=_with_intervals(probe)[PROBE_COLUMNS],
+            positions=_stack(results.probes, "positions"),
         )
 
 

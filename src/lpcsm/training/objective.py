@@ -19,8 +19,6 @@ def objective(
     language = weighted_loss(output.hidden, output.embedding, targets, weights / targets.numel())
     means = {name: signal.mean() for name, signal in output.signals.items()}
     terms = {term: means[name] for term, name in CHARGED_SIGNALS.items() if name in means}
-    if loss_weights.writes and "write_gate" in means:
-        terms["writes"] = means["write_gate"]
     if output.stop_logits is not None:
         ends = (targets == END).to(output.stop_logits.dtype)
         terms["stop"] = F.binary_cross_entropy_with_logits(output.stop_logits, ends)

@@ -1,0 +1,41 @@
+"""Held-out loss by position in long documents: does a model gain from having read more?"""
+
+import numpy as np
+import torch
+
+from lpcsm.data.token_files import Tokens
+from lpcsm.data.tokenizer import END
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.ops.cross_entropy import token_losses
+from lpcsm.training.device import autocast
+
+FIRST_BIN = 16
+
+
+def document_openings(tokens: Tokens, length: int, count: int) -> list[Tokens]:
+    """The first `length + 1` tokens of up to `count` documents that have so many."""
+    ends = np.flatnonzero(tokens == END)
+    starts = np.concatenate([[0], ends[:-1] + 1])
+    long_enough = starts[ends - starts > length][:count]
+    return [np.asarray(tokens[start : start + length + 1], np.int64) for start in long_enough]
+
+
+@torch.inference_mode()
+def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict[str, float]]:
+    """The mean loss in stretches of doubling length, each named by the position that ends it."""
+    if not documents:
+        return []
+    losses = []
+    for document in documents:
+        tokens = torch.from_numpy(document)[None].to(model.device)
+        with autocast(model.device):
+            output = model(tokens[:, :-1], model.start(len(document) - 1))
+            losses.append(token_losses(output.hidden, output.embedding, tokens[:, 1:]))
+    by_position = torch.cat(losses).mean(0).cpu()
+    rows, start = [], 0
+    while start < len(by_position):
+        stop = min(max(FIRST_BIN, 2 * start), len(by_position))
+        loss = by_position[start:stop].mean().item()
+        rows.append({"position": stop, "loss": loss, "documents": len(documents)})
+        start = stop
+    return rows

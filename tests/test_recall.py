@@ -1,0 +1,101 @@
+"""The associative memory over long texts, and the episodes that train it."""
+
+import re
+
+import numpy as np
+import pytest
+import torch
+from samples import VARIANTS, prose, random_model, random_tokens
+
+from lpcsm.config.episodes import Episodes
+from lpcsm.config.probe import ProbeConfig
+from lpcsm.data.batches import TextBatches
+from lpcsm.data.tokenizer import END
+from lpcsm.evaluation.held_out import measure
+from lpcsm.evaluation.positions import document_openings, loss_by_position
+from lpcsm.model.associative_memory import signatures
+from lpcsm.recall.episodes import EpisodeBatches
+from lpcsm.recall.identifiers import QUESTIONS, STANDARD, STATEMENTS, UNSEEN
+from lpcsm.recall.probe import run_probe
+
+ASSOCIATIVE = VARIANTS["associative"]
+
+
+@torch.no_grad()
+def test_the_state_stays_finite_and_of_one_size_over_a_million_tokens():
+    small = {"blocks": 1, "chunk": 64, "window": 8, "mhc": False, "predictive_coding": False}
+    model = random_model(ASSOCIATIVE | small).float()
+    memory = model.blocks[0].memory.slow
+    memory.decay.fill_(30)  # The hardest case: no decay, and every token written in full.
+    memory.strength_bias.fill_(30)
+    state, sizes, peaks = None, set(), []
+    for _ in range(200):
+        tokens = random_tokens(length=5003)
+        tokens[0] = 7
+        output = model(tokens, state)
+        state = output.state
+        sizes.add(state.nbytes)
+        peaks.append(state.blocks[0]["slow"][0].abs().max())
+        assert output.hidden.isfinite().all()
+    assert state.position > 1_000_000
+    assert len(sizes) == 1
+    assert max(peaks) < 10 * peaks[0]
+
+
+def test_signatures_tell_tokens_apart():
+    signs = signatures(torch.arange(2000), 64).float()
+    overlaps = (signs @ signs.T / 64).fill_diagonal_(0)
+    assert overlaps.std() == pytest.approx(64**-0.5, rel=0.05)
+    assert overlaps.abs().max() < 0.75
+
+
+def test_wiping_removes_what_only_the_slow_memory_held(tokenizer):
+    changes = ASSOCIATIVE | {"fast_memory": False, "blocks": 1}
+    model = random_model(changes, len(tokenizer))
+    model.tokenizer = tokenizer
+    model.blocks[0].memory.slow.decay.data.fill_(9)
+    config = ProbeConfig(prompts=4, gaps=[20], conditions=["wiped"])
+    kept, wiped = run_probe(model, np.array(tokenizer.encode(prose()[0])), config)
+    assert abs(kept["key_ce"] - kept["control_ce"]) > 1e-6
+    assert wiped["key_ce"] == pytest.approx(wiped["control_ce"], abs=1e-12)
+
+
+def test_episodes_ask_for_the_latest_identifier_and_weigh_only_answers(tokenizer):
+    text = TextBatches(np.array(tokenizer.encode("".join(prose()).lower())), 30, 400, [0])
+    batches = EpisodeBatches(
+        text, tokenizer, Episodes(max_identifiers=4, answer_weight=9), steps=10
+    )
+    assert (batches(3).tokens == batches(3).tokens).all()
+    assert [batches(step).weights.max() for step in (0, 4, 9)] == [9, 5, 1]
+    counts, reassigned = set(), 0
+    for tokens, weights in zip(*batches(0), strict=True):
+        said = re.findall(
+            r"\b([A-Z](?:[a-z]?[aeiou]){3})\b.*?((?:\d[A-Z]){3})\.", tokenizer.decode(tokens)
+        )
+        answers = [tokenizer.decode(ids) for ids in tokens[1:][weights > 1].reshape(-1, 6)]
+        by_name = {name: [i for n, i in said if n == name] for name, _ in said}
+        assert sorted(answers) == sorted(identifiers[-1] for identifiers in by_name.values())
+        assert all(identifiers[-1] == identifiers[-2] for identifiers in by_name.values())
+        counts.add(len(answers))
+        reassigned += len(said) - 2 * len(answers)
+    assert counts == {1, 2, 3, 4}
+    assert reassigned
+
+
+def test_only_the_standard_phrasing_is_trained_on():
+    for forms, standard, unseen in zip((STATEMENTS, QUESTIONS), STANDARD, UNSEEN, strict=True):
+        assert standard in [form.format(noun="code") for form in forms]
+        assert unseen not in [form.format(noun="serial") for form in forms]
+
+
+def test_loss_by_position_scores_the_openings_of_long_documents():
+    documents = [np.random.default_rng(size).integers(2, 20, size) for size in (50, 40, 41, 90)]
+    tokens = np.concatenate([[*document, END] for document in documents])
+    openings = document_openings(tokens, length=40, count=2)
+    assert np.array_equal(openings, [documents[0][:41], documents[2]])
+    model = random_model()
+    losses = measure(model, np.array(openings))["loss"]
+    expected = {16: losses[:, :16].mean(), 32: losses[:, 16:32].mean(), 40: losses[:, 32:].mean()}
+    assert {r["position"]: r["loss"] for r in loss_by_position(model, openings)} == pytest.approx(
+        expected
+    )
