@@ -11,6 +11,8 @@ from lpcsm.data.vocabulary import sample_passages, train_tokenizer
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DVC_NO_ANALYTICS": "1"}
 for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT"):  # Tests never touch a user's own store.
     os.environ.pop(name, None)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 torch.set_num_threads(1)
 
 

@@ -20,7 +20,9 @@ every_variant = pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIAN
 
 def gradients(model, logits, tokens):
     loss = F.cross_entropy(logits[:, :-1].flatten(0, 1), tokens[:, 1:].flatten())
-    names, parameters = zip(*model.named_parameters(), strict=True)
+    names, parameters = zip(
+        *[x for x in model.named_parameters() if x[1].requires_grad], strict=True
+    )
     found = torch.autograd.grad(loss, parameters, materialize_grads=True)
     return dict(zip(names, found, strict=True))
 

@@ -11,6 +11,7 @@ from lpcsm.recall import probe
 from lpcsm.recall.identifiers import SYMBOLS, draw_identifier, draw_names
 from lpcsm.recall.probe import run_probe
 from lpcsm.recall.prompts import Cell, build_prompts
+from lpcsm.training.device import PIECE_TOKENS
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def test_scores_do_not_depend_on_how_prompts_are_cut_up(tokenizer, text, variant
     )
     model.tokenizer = tokenizer
     (whole,) = run_probe(model, text, config)
-    monkeypatch.setitem(probe.PIECE_TOKENS, "cpu", 50)
+    monkeypatch.setitem(PIECE_TOKENS, "cpu", 50)
     monkeypatch.setattr(probe, "CACHED_TOKENS", 250)
     assert run_probe(model, text, config) == [pytest.approx(whole)]
 

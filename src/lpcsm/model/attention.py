@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
+from lpcsm.model.cache import extend
 from lpcsm.model.parts import Carried, delay, matrix, rms_norm
 from lpcsm.model.state import Place
 from lpcsm.ops.attention import attend
@@ -30,14 +31,9 @@ class Attention(nn.Module):
 
         # From [batch, length, heads, size] to [batch, heads, length, size].
         query, key, value = (x.to(value.dtype).transpose(1, 2) for x in (query, key, value))
-        if carried:
-            key, value = torch.cat([carried[1], key], 2), torch.cat([carried[2], value], 2)
-        attended = attend(query, key, value, self.window).transpose(1, 2).flatten(2)
-
-        if self.window is not None:
-            expired = max(0, key.shape[2] - self.window + 1)
-            key, value = key[:, :, expired:].clone(), value[:, :, expired:].clone()
-        return attended, (last_key, key, value)
+        key, value, cache = extend(carried[1:] if carried else (), key, value, self.window)
+        attended = attend(query, key, value, self.window)
+        return attended.transpose(1, 2).flatten(2), (last_key, *cache)
 
 
 def _rotate(x: Tensor, place: Place) -> Tensor:

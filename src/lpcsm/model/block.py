@@ -12,7 +12,7 @@ from lpcsm.model.memory import Memory
 from lpcsm.model.mhc import Router
 from lpcsm.model.parts import Signals, matrix, rms_norm
 from lpcsm.model.state import BlockState, Place
-from lpcsm.ops.sinkhorn import transport
+from lpcsm.ops.mixing import mix_streams
 
 
 class Block(nn.Module):
@@ -36,9 +36,9 @@ class Block(nn.Module):
         if self.router is None:
             update, state, signals = self.update(x, state, place)
             return x + update, state, signals
-        merged, logits, post = self.router(x)
+        merged, mixing, post = self.router(x)
         update, state, signals = self.update(merged, state, place)
-        return transport(x, logits, post, update), state, signals
+        return mix_streams(x, mixing, post, update), state, signals
 
     def update(
         self, x: Tensor, state: BlockState, place: Place

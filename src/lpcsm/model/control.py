@@ -12,13 +12,15 @@ class SparseControl(nn.Module):
     def __init__(self, config: ModelConfig, block: int) -> None:
         super().__init__()
         self.groups, self.low, self.high = config.channel_groups, config.min_ratio, config.max_ratio
-        self.fixed_ratio = config.fixed_ratios[block] if config.fixed_ratios else None
-        self.slope = nn.Parameter(torch.ones(1))
-        self.bias = nn.Parameter(torch.zeros(1))
+        # A tensor, so that blocks with different ratios share their compiled code.
+        fixed = torch.tensor(config.fixed_ratios[block]) if config.fixed_ratios else None
+        self.fixed_ratio = None if fixed is None else nn.Buffer(fixed, persistent=False)
+        self.slope = nn.Parameter(torch.ones(1), requires_grad=fixed is None)
+        self.bias = nn.Parameter(torch.zeros(1), requires_grad=fixed is None)
 
     def ratio(self, mismatch: Tensor) -> Tensor:
         if self.fixed_ratio is not None:
-            return torch.full_like(mismatch, self.fixed_ratio)
+            return self.fixed_ratio.expand_as(mismatch)
         # Detached, or the charge on the ratio would train the predictor.
         difficulty = (mismatch.detach() + NORM_EPSILON).log()
         return self.low + (self.high - self.low) * (self.slope * difficulty + self.bias).sigmoid()

@@ -14,6 +14,7 @@ from lpcsm.model.block import Block
 from lpcsm.model.mhc import StreamEnds
 from lpcsm.model.parts import Signals, rms_norm
 from lpcsm.model.state import State, locate
+from lpcsm.ops.precision import matmul_dtype
 
 
 @dataclass
@@ -64,9 +65,12 @@ class LanguageModel(nn.Module):
 
         if self.ends is not None:
             x = self.ends.lift(x)
+        x = x.to(matmul_dtype(x))  # In bfloat16, the streams cost half the memory traffic.
         carried, measured = [], []
         for index, block in enumerate(self.blocks):
-            x, block_state, signals = block(x, state.blocks[index] if state.blocks else {}, place)
+            # Only training takes the compiled path: scoring has too many shapes to compile.
+            run = block if torch.is_grad_enabled() else block.forward
+            x, block_state, signals = run(x, state.blocks[index] if state.blocks else {}, place)
             carried.append(block_state)
             measured.append(signals)
         if self.ends is not None:

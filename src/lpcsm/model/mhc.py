@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lpcsm.config.model import ModelConfig
 from lpcsm.model.parts import rms_norm
 from lpcsm.ops.precision import widen
+from lpcsm.ops.sinkhorn import sinkhorn
 
 
 class Router(nn.Module):
@@ -26,13 +27,14 @@ class Router(nn.Module):
         self.transport_bias = nn.Parameter(3 * torch.eye(n))
 
     def forward(self, streams: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The block's input `pre X`, and the `logits` and `post` that `transport` takes."""
+        """The block's input `pre X`, and the `mixing` and `post` that `mix_streams` takes."""
         routes = widen(F.linear(rms_norm(streams.flatten(-2)), self.weight))
         pre, post, logits = routes.split(self.sizes, -1)
         pre = (self.gains[0] * pre + self.pre_bias).sigmoid()
         post = 2 * (self.gains[1] * post + self.post_bias).sigmoid()
         logits = self.gains[2] * logits.unflatten(-1, self.transport_bias.shape)
-        return (pre[..., None] * streams).sum(-2), logits + self.transport_bias, post
+        merged = (pre[..., None] * streams).sum(-2).to(streams.dtype)
+        return merged, sinkhorn(logits + self.transport_bias), post
 
 
 class StreamEnds(nn.Module):

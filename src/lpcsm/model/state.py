@@ -26,7 +26,16 @@ class State:
 
     @property
     def nbytes(self) -> int:
-        return sum(x.nbytes for block in self.blocks for part in block.values() for x in part)
+        parts = (part for block in self.blocks for part in block.values())
+        return sum(x.nbytes for part in parts for x in part if x.ndim)  # Not the cache's counter.
+
+    def select(self, rows: Tensor) -> Self:
+        """The state of the given rows of the batch, which may repeat."""
+        blocks = (
+            {name: tuple(x[rows] for x in part if x.ndim) for name, part in block.items()}
+            for block in self.blocks
+        )
+        return replace(self, blocks=tuple(blocks))
 
     def without_slow_memory(self) -> Self:
         blocks = ({k: v for k, v in block.items() if k != "slow"} for block in self.blocks)

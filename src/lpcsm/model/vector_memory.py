@@ -33,7 +33,8 @@ class VectorMemory(nn.Module):
         # The last of these chunks is still open, and may be empty.
         chunks = F.pad(fast, (0, 0, offset, self.chunk - rest)).unflatten(1, (-1, self.chunk))
         sums = chunks.sum(2) + F.pad(open_sum[:, None], (0, 0, 0, closed))
-        states, signals = slow[:, None], Signals()
+        states = slow[:, None]
+        signals: Signals = {}
         if closed:
             states, signals = self._write(sums[:, :-1] / self.chunk, slow)
         read = states[:, :, None].expand_as(chunks).flatten(1, 2)[:, offset : offset + length]

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lpcsm.ops.dispatch import with_kernel
 from lpcsm.ops.precision import widen
 
 
@@ -26,7 +27,8 @@ def delta_rule(
         return _Recurrence.apply(step * gram, step * cross, decay, start)
 
 
-def _recur(gram: Tensor, cross: Tensor, decay: Tensor, start: Tensor) -> Tensor:
+@with_kernel(lambda gram, cross, *_: cross.new_empty(cross.shape))
+def delta_recurrence(gram: Tensor, cross: Tensor, decay: Tensor, start: Tensor) -> Tensor:
     """`S_k = decay (S_{k-1} + cross_k - gram_k S_{k-1})`."""
     states = [start]
     for gram_k, cross_k in zip(gram.unbind(1), cross.unbind(1), strict=True):
@@ -40,7 +42,7 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, gram: Tensor, cross: Tensor, decay: Tensor, start: Tensor) -> Tensor:
-        states = _recur(gram, cross, decay, start)
+        states = delta_recurrence(gram, cross, decay, start)
         ctx.save_for_backward(gram, decay, start, states)
         return states
 
@@ -48,9 +50,9 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         gram, decay, start, states = ctx.saved_tensors
         next_gram = gram.roll(-1, 1).mT
-        d_cross = _recur(next_gram.flip(1), d_states.flip(1), decay, torch.zeros_like(start)).flip(
-            1
-        )
+        d_cross = delta_recurrence(
+            next_gram.flip(1), d_states.flip(1), decay, torch.zeros_like(start)
+        ).flip(1)
         previous = torch.cat([start[:, None], states[:, :-1]], 1)
         d_decay = (d_cross * states).sum((1, 2, 3)) / decay.square()
         d_start = d_cross[:, 0] - gram[:, 0].mT @ d_cross[:, 0]

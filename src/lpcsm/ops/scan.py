@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from lpcsm.ops.dispatch import with_kernel
 from lpcsm.ops.precision import widen
 
 SPAN = 16  # Steps taken one after another at each level of the scan.
@@ -20,7 +21,8 @@ def gated_scan(gate: Tensor, value: Tensor, start: Tensor) -> Tensor:
     return _Recurrence.apply(decay, (1 - decay) * widen(value).tanh(), start)
 
 
-def _recur(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
+@with_kernel(lambda decay, update, start: update.new_empty(update.shape))
+def linear_recurrence(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
     """`f_t = decay_t f_{t-1} + update_t`: all spans at once from zero, then their ends in turn."""
     batch, length, width = update.shape
     if length <= SPAN:
@@ -31,9 +33,11 @@ def _recur(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
     decay, update = (
         F.pad(x, (0, 0, 0, -length % SPAN)).reshape(-1, SPAN, width) for x in (decay, update)
     )
-    states = _recur(decay, update, start.new_zeros(1, width))
+    states = linear_recurrence(decay, update, start.new_zeros(1, width))
     kept = decay.cumprod(1)
-    ends = _recur(kept[:, -1].view(batch, -1, width), states[:, -1].view(batch, -1, width), start)
+    ends = linear_recurrence(
+        kept[:, -1].view(batch, -1, width), states[:, -1].view(batch, -1, width), start
+    )
     starts = torch.cat([start[:, None], ends[:, :-1]], 1).view(-1, 1, width)
     return states.addcmul_(kept, starts).view(batch, -1, width)[:, :length]
 
@@ -43,7 +47,7 @@ class _Recurrence(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
-        states = _recur(decay, update, start)
+        states = linear_recurrence(decay, update, start)
         ctx.save_for_backward(decay, states, start)
         return states
 
@@ -51,6 +55,8 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         decay, states, start = ctx.saved_tensors
         next_decay = decay.roll(-1, 1)
-        d_update = _recur(next_decay.flip(1), d_states.flip(1), torch.zeros_like(start)).flip(1)
+        d_update = linear_recurrence(
+            next_decay.flip(1), d_states.flip(1), torch.zeros_like(start)
+        ).flip(1)
         previous = torch.cat([start[:, None], states[:, :-1]], 1)
         return d_update * previous, d_update, d_update[:, 0] * decay[:, 0]

@@ -15,10 +15,9 @@ from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.ops.precision import widen
 from lpcsm.recall.prompts import Cell, Prompts, build_prompts
-from lpcsm.training.device import autocast
+from lpcsm.training.device import autocast, in_pieces
 
 GROUP = 20  # Prompts that share a length.
-PIECE_TOKENS = {"cpu": 4096, "cuda": 65_536}  # Read in one call, whatever the gap.
 CACHED_TOKENS = 2**17  # Full attention keeps every token, so it reads fewer prompts at once.
 
 Row = dict[str, str | float | None]
@@ -78,7 +77,7 @@ def _ask(
 ) -> Tensor:
     state = model.start(context.shape[1] + question.shape[1])
     with autocast(model.device):
-        for piece in context.split(max(1, PIECE_TOKENS[model.device.type] // len(context)), 1):
+        for piece in in_pieces(context):
             state = model(piece, state).state
         logits = model(question, state.without_slow_memory() if wipe else state).logits
     logits = widen(logits.take_along_dim(answer_at[..., None] - 1, 1))
