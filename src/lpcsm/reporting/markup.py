@@ -29,9 +29,11 @@ def escape(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|&!#~$:@])", r"\\\1", " ".join(text.split()))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], aligned: bool = False) -> str:
+    """`aligned` pads the cells, for reading in a terminal."""
+    lines = [[str(cell) for cell in line] for line in (header, ["---"] * len(header), *rows)]
+    widths = [max(map(len, column)) * aligned for column in zip(*lines, strict=True)]
+    return "\n".join("| " + " | ".join(map(str.rjust, line, widths)) + " |" for line in lines)
 
 
 def number(value: float, spec: str = ".3f") -> str:

@@ -1,0 +1,1 @@
+"""Speed and memory of training and of generation, model against model."""

@@ -1,0 +1,43 @@
+"""Hugging Face's GPT-2, dressed so that our step can train it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import GPT2Config, GPT2Model
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.model.language_model import Output
+
+
+class Gpt2(nn.Module):
+    def __init__(self, like: ModelConfig, vocabulary: int, positions: int) -> None:
+        """The layers of `like`, a Transformer, plus a learned embedding for each position."""
+        super().__init__()
+        config = GPT2Config(
+            vocab_size=vocabulary,
+            n_positions=positions,
+            n_embd=like.width,
+            n_layer=like.blocks,
+            n_head=like.heads,
+            n_inner=like.feed_forward,
+            activation_function="gelu_pytorch_tanh",
+            resid_pdrop=0.0,
+            embd_pdrop=0.0,
+            attn_pdrop=0.0,
+            bos_token_id=None,
+            eos_token_id=None,
+        )
+        self.network, self.config = GPT2Model(config), like
+
+    @property
+    def blocks(self) -> nn.ModuleList:
+        return self.network.h
+
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
+
+    def forward(self, tokens: Tensor, state: Any = None) -> Output:
+        out = self.network(tokens, past_key_values=state, use_cache=not torch.is_grad_enabled())
+        return Output(out.last_hidden_state, self.network.wte.weight, None, {}, out.past_key_values)

@@ -1,0 +1,33 @@
+import pytest
+import torch
+from samples import VARIANTS, VOCABULARY, random_model, random_tokens
+from torch.utils.flop_counter import FlopCounterMode
+
+from lpcsm.benchmark.flops import forward_flops
+
+
+@pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
+def test_the_flop_count_matches_torchs(changes):
+    model, length = random_model(changes | {"width": 128, "feed_forward": 512, "chunk": 8}), 64
+    with FlopCounterMode(display=False) as counter, torch.no_grad():
+        assert model(random_tokens(1, length)).logits.shape[1] == length
+    # torch counts no attention on a CPU, so it is added here: two products for each visible pair.
+    pairs = sum(min(t + 1, model.config.window or length) for t in range(length))
+    counted = counter.get_total_flops() + 4 * 128 * pairs * model.config.blocks
+    if model.config.slow_memory == "associative":  # Nor the product inside our own operator.
+        counted += 2 * 64**3 * (length // 8) * model.config.memory_heads * model.config.blocks
+    assert forward_flops(model.config, VOCABULARY, length) * length == pytest.approx(
+        counted, rel=0.02
+    )
+
+
+def test_the_benchmark_writes_its_table_json_and_plot(study):
+    study.set({"ablation.variants.transformer": VARIANTS["transformer"]})
+    options = "--models full gpt2 --lengths 40 --batch-tokens 80 --sequences 2 --seconds 0"
+    assert "Decode tok/s" in study.run("lpcsm", "bench", *options.split())
+    ours, gpt2 = study.read_json("reports/bench/bench.json")
+    assert gpt2["parameters"] == pytest.approx(ours["parameters"], rel=0.1)
+    for row in (ours, gpt2):
+        assert min(row[f"{work}_tokens_per_second"] for work in ("train", "prefill", "decode")) > 0
+        assert 0 < row["utilisation"] < 1
+    assert (study.root / "reports/bench/bench.png").read_bytes().startswith(b"\x89PNG")
