@@ -6,7 +6,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 .PHONY: repro test lint install
 
 repro: install .git
-	.venv/bin/dvc repro
+	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
 
 test: install
 	.venv/bin/pytest -n 2 --dist loadgroup

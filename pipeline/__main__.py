@@ -16,6 +16,6 @@ gc.set_threshold(200_000, 50, 50)
 
 name, *values = sys.argv[1:]
 # The stage's code is imported only once its fingerprint is taken.
-with exit_with_message(), Stage(name, values) as stage:
+with exit_with_message(), (stage := Stage(name, values)).guarded():
     import_module(f"pipeline.{name.partition('_')[0]}").run(stage)
 gc.freeze()  # Nor at exit.

@@ -6,9 +6,10 @@ import os
 import re
 import shutil
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -27,6 +28,7 @@ IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .d
 class Stage:
     def __init__(self, name: str, values: list[str]) -> None:
         self.name, self.label = name, "@".join([name, "-".join(values)]).rstrip("@")
+        self.is_worker = "TORCHELASTIC_RUN_ID" in os.environ  # Its parent does the guarding.
         self._declared = read_yaml(Path("dvc.yaml"))["stages"][name]
         self.item = dict(zip(self._declared.get("matrix", {}), values, strict=True))
         self._all_params = read_yaml(Path("params.yaml"))
@@ -47,27 +49,30 @@ class Stage:
             raise LookupError(f"dvc.yaml does not list the param {key} for {self.name}")
         return validate(schema, _look_up(self._all_params, key), key)
 
-    def __enter__(self) -> Self:
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Run the stage alone, and let it succeed only if its inputs stayed as they were."""
+        if self.is_worker:
+            yield
+            return
         self.scratch.parent.mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(SCRATCH / f"{self.label}.lock")
-        owner = self.scratch.with_name("pid")
+        lock, owner = FileLock(SCRATCH / f"{self.label}.lock"), SCRATCH / f"{self.label}.pid"
         try:
-            self._lock.acquire(timeout=0)
+            held = lock.acquire(timeout=0)
         except Timeout:
             # DVC never runs a stage twice at once, so the owner outlived a DVC that was killed.
             print(f"asking an orphaned {self.label} to save its work and stop")
             with suppress(OSError, ValueError):
                 os.kill(int(owner.read_text()), signal.SIGTERM)
-            self._lock.acquire()
-        owner.write_text(str(os.getpid()))
-        return self
-
-    def __exit__(self, kind: type | None, *_: object) -> None:
-        with self._lock:
-            self._lock.release()
-            if kind is None:
-                self._require_unchanged()
-                shutil.rmtree(self.scratch.parent)
+            held = lock.acquire()
+        with held:
+            owner.write_text(str(os.getpid()))
+            try:
+                yield
+            finally:
+                owner.unlink()
+            self._require_unchanged()
+            shutil.rmtree(self.scratch.parent, ignore_errors=True)
 
     def _require_unchanged(self) -> None:
         """DVC hashes inputs after a stage ends, and would file its result under any edit."""

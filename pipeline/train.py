@@ -1,7 +1,6 @@
 """Train one model: from scratch in stage A, and from its parent's checkpoint after that."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from typing import Any
 
 import torch
@@ -23,6 +22,7 @@ from lpcsm.model.sizing import match_size
 from lpcsm.recall.episodes import EpisodeBatches
 from lpcsm.tracking.live import LiveRun
 from lpcsm.training.device import choose_device, describe, explain_memory
+from lpcsm.training.distributed import joined, launch, rank
 from lpcsm.training.loop import Loop
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
@@ -30,45 +30,52 @@ from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    this = Run(
-        stage.name.split("_")[1], stage.item.get("variant", FIXED_ARM), int(stage.item["seed"])
-    )
-    budget = stage.param(f"train.{this.stage}", Budget)
-    held_out, runtime = stage.param("held_out", HeldOutConfig), stage.param("runtime", Runtime)
+    runtime = stage.param("runtime", Runtime)
+    if runtime.world_size > 1 and not stage.is_worker:
+        launch(runtime, stage.fingerprint, ["pipeline", stage.name, *stage.item.values()])
+        return
     device = choose_device(runtime)
+    with joined(device), explain_memory():
+        _train(stage, runtime, device)
+
+
+def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
+    variant = stage.item.get("variant", FIXED_ARM)
+    this = Run(stage.name.split("_")[1], variant, int(stage.item["seed"]))
+    budget = stage.param(f"train.{this.stage}", Budget)
+    optimizer, loss = stage.param("optimizer", OptimizerConfig), stage.param("loss", LossWeights)
+    held_out, tracking = stage.param("held_out", HeldOutConfig), stage.param("tracking", Tracking)
     corpus = TokenizedCorpus.open(tokens_folder(ROUTES[this.stage].corpus))
+    curve_rows = spread_rows(corpus.held_out, budget.length, held_out.curve_tokens)
 
-    with explain_memory():
-        model = _initial_model(stage, this, corpus, budget).to(device)
-        model.trained_length = max(model.trained_length, budget.length)
-        about = _about(stage, this, model, corpus, budget)
-        step = Step(
-            model,
-            stage.param("optimizer", OptimizerConfig),
-            stage.param("loss", LossWeights),
-            runtime,
-        )
-        curve_rows = spread_rows(corpus.held_out, budget.length, held_out.curve_tokens)
-        final_rows = spread_rows(corpus.held_out, budget.length, held_out.tokens)
-        snapshots = Snapshots(stage.scratch, step.state)
+    model = _initial_model(stage, this).to(device)
+    if this.variant == FIXED_ARM:
+        # Each block is held at the mean ratio that the parent gives this stage's training text.
+        rows = spread_rows(corpus.train, budget.length, held_out.curve_tokens)
+        ratios = measure(model, rows)["sparse_ratio"].mean((1, 2)).tolist()
+        model = _initial_model(stage, this, {"fixed_ratios": ratios}).to(device)
+    model.trained_length = max(model.trained_length, budget.length)
+    about = _about(stage, this, model, corpus, budget)
+    step = Step(model, optimizer, loss, runtime)
 
-        with LiveRun(stage.param("tracking", Tracking), about) as live:
-            progress = Loop(
-                step=step,
-                batches=_batches(stage, this, corpus, budget, model.tokenizer),
-                budget=budget,
-                held_out_loss=lambda: measure(model, curve_rows)["loss"].mean(),
-                held_out_points=held_out.curve_points,
-                snapshots=snapshots,
-                snapshot_seconds=stage.param("resume", Resume).every_seconds,
-                observe=live.log,
-            ).run(this.name)
-            # Should an input have been edited meanwhile, undoing the edit wins this work back.
-            snapshots.save(progress.step, asdict(progress))
-            summary = summarise(model, final_rows, corpus.counts)
-            summary["tokens_per_second"] = progress.tokens_per_second
-            final = {f"final/{name}": value for name, value in summary.items()}
-            live.log(final := final | {"step": progress.step})
+    with LiveRun(Tracking(live=False) if rank() else tracking, about) as live:
+        progress = Loop(
+            step=step,
+            batches=_batches(stage, this, corpus, budget, model.tokenizer),
+            budget=budget,
+            held_out_loss=lambda: measure(model, curve_rows)["loss"].mean(),
+            held_out_points=held_out.curve_points,
+            snapshots=Snapshots(stage.scratch, step.state),
+            snapshot_seconds=stage.param("resume", Resume).every_seconds,
+            observe=live.log,
+        ).run(this.name)
+        if rank():
+            return
+        rows = spread_rows(corpus.held_out, budget.length, held_out.tokens)
+        summary = summarise(model, rows, corpus.counts)
+        summary["tokens_per_second"] = progress.tokens_per_second
+        final = {f"final/{name}": value for name, value in summary.items()}
+        live.log(final := final | {"step": progress.step})
 
     checkpoint.save(model, this.checkpoint)
     write_json(this.result, {"about": about, "final": final, "curve": progress.curve})
@@ -76,27 +83,19 @@ def run(stage: Stage) -> None:
 
 
 def _initial_model(
-    stage: Stage, this: Run, corpus: TokenizedCorpus, budget: Budget
+    stage: Stage, this: Run, changes: dict[str, object] | None = None
 ) -> LanguageModel:
-    if this.parent is None:
-        base, key = stage.param("model", ModelConfig), f"ablation.variants.{this.variant}"
-        variant = base.override(stage.param(key, dict), key)
-        config = match_size(variant, base.override(stage.param(f"ablation.variants.{BASE}", dict)))
-        tokenizer = Tokenizer.load(TOKENIZER)
-        torch.manual_seed(this.seed)
-        model = LanguageModel(config, len(tokenizer))
-        model.tokenizer = tokenizer
-        return model
-    parent = checkpoint.load(this.parent.checkpoint)
-    if this.variant != FIXED_ARM:
-        return parent
-    # Each block is held at the mean ratio that the parent gives this stage's training text.
-    parent.to(choose_device(stage.param("runtime", Runtime)))
-    rows = spread_rows(
-        corpus.train, budget.length, stage.param("held_out", HeldOutConfig).curve_tokens
+    if this.parent is not None:
+        return checkpoint.load(this.parent.checkpoint, changes)
+    variant, base = (
+        stage.param("model", ModelConfig).override(stage.param(key, dict), key)
+        for key in (f"ablation.variants.{name}" for name in (this.variant, BASE))
     )
-    ratios = measure(parent, rows)["sparse_ratio"].mean((1, 2)).tolist()
-    return checkpoint.load(this.parent.checkpoint, {"fixed_ratios": ratios})
+    config, tokenizer = match_size(variant, base), Tokenizer.load(TOKENIZER)
+    torch.manual_seed(this.seed)
+    model = LanguageModel(config, len(tokenizer))
+    model.tokenizer = tokenizer
+    return model
 
 
 def _batches(

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -98,6 +99,11 @@ class StudyCopy:
 
     def read_json(self, file):
         return json.loads((self.root / file).read_text())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def stages_run(output):

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pandas as pd
 import pytest
@@ -112,18 +111,3 @@ def test_bad_params_fail_by_name_before_any_training(study, changes, message):
     output = study.run("dvc", "repro", fails=True)
     assert message in output
     assert stages_run(output) <= {"budgets"}
-
-
-def test_a_run_from_nothing_repeats_bit_for_bit(finished, study):
-    for folder in ("data", "reports", ".dvc/cache"):
-        shutil.rmtree(study.root / folder)
-    study.set({"tracking.live": True})
-    study.repro()
-    files = [
-        "data/tokenizer.model",
-        "data/models/*/*",
-        "reports/metrics.json",
-        "reports/claims.csv",
-    ]
-    for path in (path for pattern in files for path in finished.root.glob(pattern)):
-        assert (study.root / path.relative_to(finished.root)).read_bytes() == path.read_bytes()

@@ -10,6 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 from mlflow import MlflowClient
+from studies import free_port
 
 
 def store(study):
@@ -107,11 +108,6 @@ def test_an_experiment_in_a_temporary_copy_logs_to_the_studys_store(finished, tm
         "train_c",
     )
     assert [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.005"]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_a_server_that_is_down_costs_no_training(study):

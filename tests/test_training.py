@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from samples import TINY, VOCABULARY, random_model
+from samples import TINY, VARIANTS, VOCABULARY, random_model
 from torch.testing import assert_close
 
 import lpcsm
@@ -19,7 +19,7 @@ from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
 
 TEXT = np.tile(np.arange(VOCABULARY), 100)
-BUDGET = Budget(tokens=64 * 40, length=16, batch_tokens=64, lr=0.03)
+BUDGET = Budget(tokens=64 * 40, length=16, batch_tokens=64, lr=0.05)
 BATCHES = TextBatches(TEXT, BUDGET.rows, BUDGET.length, [0])
 GOING = torch.tensor(False)
 
@@ -58,13 +58,17 @@ def test_micro_batches_add_up_to_the_batch():
     assert_close(parts.state_dict(), whole.state_dict())
 
 
-def test_the_block_and_the_objective_compile_whole():
-    eager, compiled = random_model().float(), random_model().float()
+@pytest.mark.parametrize("variant", ["fixed", "associative", "transformer"])
+def test_the_blocks_and_the_losses_compile_whole_and_once(variant):
+    torch.compiler.reset()
+    eager, compiled = (random_model(VARIANTS[variant]).float() for _ in range(2))
     step = make_step(compiled)
     options = {"fullgraph": True, "backend": "aot_eager"}
-    compiled.blocks[0].compile(**options)
-    step.objective = torch.compile(step.objective, **options)
-    assert_close(step(BATCHES(0), 0.01), make_step(eager)(BATCHES(0), 0.01))
+    for block in compiled.blocks:
+        block.compile(**options)
+    step.objective.losses = torch.compile(step.objective.losses, **options)
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        assert_close(step(BATCHES(0), 0.01), make_step(eager)(BATCHES(0), 0.01))
 
 
 def stop_at(last):

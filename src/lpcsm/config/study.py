@@ -72,6 +72,11 @@ class Study(Section):
             )
         chunk = max((v.chunk for v in variants.values() if v.slow_memory != "none"), default=0)
         for stage, budget in self.train:
+            if budget.rows % self.runtime.world_size:
+                raise ValueError(
+                    f"train.{stage}.batch_tokens makes {budget.rows} rows, which runtime.processes "
+                    f"and runtime.machines cannot share equally among {self.runtime.world_size}"
+                )
             if budget.length <= chunk:
                 raise ValueError(
                     f"train.{stage}.length must exceed model.chunk, or no slow memory is ever read"

@@ -1,12 +1,17 @@
 """Choose where a model runs, and in what precision."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+from torch import Tensor
 
 from lpcsm.config.runtime import Runtime
 from lpcsm.errors import InputError
+from lpcsm.ops.dispatch import is_modern_gpu
+
+PIECE_TOKENS = {"cpu": 4096, "cuda": 65_536}
 
 
 def choose_device(runtime: Runtime) -> torch.device:
@@ -15,17 +20,25 @@ def choose_device(runtime: Runtime) -> torch.device:
     torch.set_flush_denormal(True)
     if runtime.device == "cuda" and not torch.cuda.is_available():
         raise InputError("runtime.device is cuda, but torch sees no GPU")
-    on_gpu = runtime.device != "cpu" and torch.cuda.is_available()
-    return torch.device("cuda" if on_gpu else "cpu")
-
-
-def has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if runtime.device == "cpu" or not torch.cuda.is_available():
+        return torch.device("cpu")
+    if runtime.processes > torch.cuda.device_count():
+        raise InputError(
+            f"runtime.processes is more than the {torch.cuda.device_count()} GPUs here"
+        )
+    torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def autocast(device: torch.device) -> torch.autocast:
     """bfloat16 on GPUs that have it, and float32 everywhere else."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+    # A CUDA graph cannot hold autocast's cache of weights.
+    return torch.autocast(device.type, torch.bfloat16, is_modern_gpu(device), cache_enabled=False)
+
+
+def in_pieces(tokens: Tensor) -> tuple[Tensor, ...]:
+    """Cut rows of any length into pieces to read one after another, in constant memory."""
+    return tokens.split(max(1, PIECE_TOKENS[tokens.device.type] // len(tokens)), 1)
 
 
 def describe(device: torch.device) -> str:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from lpcsm.config.train import Budget
 from lpcsm.data.batches import Batch
 from lpcsm.errors import InputError
+from lpcsm.training.distributed import rank
 from lpcsm.training.optimizer import rate_at
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
@@ -57,7 +58,8 @@ class Loop:
         held_out_stride = stride * math.ceil(steps / stride / self.held_out_points)
         saved_at = time.monotonic()
         bar = tqdm(None, label, steps * size, initial=progress.step * size, unit="tok",
-                   unit_scale=True, mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
+                   unit_scale=True, disable=rank() > 0,
+                   mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
         with bar, _deferred_signals() as received:
             while progress.step < steps:
                 point = self._stretch(range(progress.step, min(progress.step + stride, steps)))
@@ -68,7 +70,9 @@ class Loop:
                 self.observe(point)
                 bar.set_postfix_str(f"loss {point['lm_loss']:.3f}", refresh=False)
                 bar.update(progress.step * size - bar.n)
-                if received or time.monotonic() - saved_at >= self.snapshot_seconds:
+                due = time.monotonic() - saved_at >= self.snapshot_seconds
+                # The last one is for a stage that fails afterwards, as when an input was edited.
+                if due or received or progress.step == steps:
                     self.snapshots.save(progress.step, asdict(progress))
                     saved_at = time.monotonic()
                 if received:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from lpcsm.config.train import OptimizerConfig
-from lpcsm.training.device import has_bfloat16
+from lpcsm.ops.dispatch import is_modern_gpu
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients, for five iterations.
 BETAS = (0.9, 0.95)
@@ -30,7 +30,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT).mT
     x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
-    x = x.bfloat16() if has_bfloat16(x.device) else x
+    x = x.bfloat16() if is_modern_gpu(x.device) else x
     a, b, c = NEWTON_SCHULZ
     for _ in range(5):
         gram = x @ x.mT
@@ -91,8 +91,9 @@ def build_rules(model: nn.Module, config: OptimizerConfig) -> list[Rule]:
     """Weight decay applies to the hidden matrices alone."""
     matrices: list[Tensor] = [m.weight for m in model.modules() if isinstance(m, nn.Linear)]
     hidden = set(matrices)
-    rules: list[Rule] = [AdamW([p for p in model.parameters() if p not in hidden], config, 0.0)]
-    if config.matrices == "adamw":
+    others: list[Tensor] = [p for p in model.parameters() if p.requires_grad and p not in hidden]
+    rules: list[Rule] = [AdamW(others, config, 0.0)]
+    if config.matrices == "adamw" and matrices:
         return [*rules, AdamW(matrices, config, config.weight_decay)]
     by_shape = defaultdict(list)
     for weight in matrices:

@@ -12,6 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from lpcsm.files import write_whole
+from lpcsm.training.distributed import rank
 
 DIGEST_BYTES = 32
 
@@ -23,6 +24,8 @@ class Snapshots:
         self.folder, self.state = folder, state
 
     def save(self, step: int, progress: dict[str, Any]) -> None:
+        if rank():  # Every process holds the same state.
+            return
         tensors = {str(index): x.detach().cpu() for index, x in enumerate(self.state)}
         encoded = bytearray(json.dumps(progress).encode())
         content = save(tensors | {"progress": torch.frombuffer(encoded, dtype=torch.uint8)})

@@ -1,14 +1,22 @@
 """One training step, from a batch to updated weights."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import cast
+
 import torch
+import torch.distributed as dist
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.train import LossWeights, OptimizerConfig
 from lpcsm.data.batches import Batch
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.training.device import autocast
-from lpcsm.training.objective import objective
+from lpcsm.ops.dispatch import has_kernels
+from lpcsm.training.distributed import rank, world_size
+from lpcsm.training.graph import Replayed, Run
+from lpcsm.training.objective import Objective
 from lpcsm.training.optimizer import build_rules
 
 
@@ -18,20 +26,22 @@ class Step:
     def __init__(
         self, model: LanguageModel, optimizer: OptimizerConfig, loss: LossWeights, runtime: Runtime
     ) -> None:
-        self.model, self.optimizer, self.loss_weights = model, optimizer, loss
+        self.device, self.optimizer = model.device, optimizer
         self.micro_batch_tokens = runtime.micro_batch_tokens
-        self.parameters: list[Tensor] = list(model.parameters())
+        self.parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self.rules = build_rules(model, optimizer)
         # Set for good by the first loss or gradient that is not finite; no update follows it.
-        self.halted = torch.zeros((), dtype=torch.bool, device=model.device)
-        self.objective = objective
-        on_gpu = model.device.type == "cuda"
-        self.compiled = on_gpu if runtime.compile == "auto" else runtime.compile
-        if self.compiled:
-            # Block by block: all blocks share one compiled graph, so compiling is quick.
-            for block in model.blocks:
-                block.compile(dynamic=False)
-            self.objective = torch.compile(objective, dynamic=False)
+        self.halted = torch.zeros((), dtype=torch.bool, device=self.device)
+
+        compiled = has_kernels(self.device) if runtime.compile == "auto" else runtime.compile
+        self.objective: nn.Module = Objective(model, loss, compiled)
+        self.run: Run = self._run
+        self.keep_local: Callable[[], AbstractContextManager[None]] = nullcontext
+        if world_size() > 1:
+            self.objective = DistributedDataParallel(self.objective)
+            self.keep_local = self.objective.no_sync
+        elif compiled and self.device.type == "cuda":
+            self.run = Replayed(self._run)
 
     @property
     def state(self) -> list[Tensor]:
@@ -39,32 +49,40 @@ class Step:
         return [*self.parameters, *(x for rule in self.rules for x in rule.state)]
 
     def __call__(self, batch: Batch, lr: float) -> dict[str, Tensor]:
-        arrays = (batch.tokens, batch.weights / batch.weights.mean(), lr)
-        inputs = [torch.as_tensor(x).to(self.model.device, non_blocking=True) for x in arrays]
-        return self._run(*inputs)
+        """Every process is given the whole batch, and takes its share of the rows."""
+        mine = slice(rank(), None, world_size())
+        weights = batch.weights / batch.weights.mean()
+        inputs = [torch.as_tensor(x) for x in (batch.tokens[mine].copy(), weights[mine].copy(), lr)]
+        if self.device.type == "cuda":
+            inputs = [x.pin_memory().to(self.device, non_blocking=True) for x in inputs]
+        return self.run(*inputs)
 
     def _run(self, tokens: Tensor, weights: Tensor, lr: Tensor) -> dict[str, Tensor]:
         measures = self._gather_gradients(tokens, weights)
-        gradients = {p: torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters}
         with torch.no_grad():
-            norm = nn.utils.get_total_norm(gradients.values(), foreach=True)
+            norm = nn.utils.get_total_norm(_gradients(self.parameters), foreach=True)
             nn.utils.clip_grads_with_norm_(self.parameters, self.optimizer.clip_norm, norm, True)
             self.halted |= ~(measures["loss"] + norm).isfinite()
             for rule in self.rules:
-                rule.step([gradients[p] for p in rule.parameters], lr, self.halted)
+                rule.step(_gradients(rule.parameters), lr, self.halted)
         return measures | {"grad_norm": norm}
 
     def _gather_gradients(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
         for parameter in self.parameters:
             parameter.grad = None
         rows = max(1, self.micro_batch_tokens // weights.shape[1])
-        measures: dict[str, Tensor] = {}
-        for part, part_weights in zip(tokens.split(rows), weights.split(rows), strict=True):
-            with autocast(self.model.device):
-                output = self.model(part[:, :-1])
-                values = self.objective(output, part[:, 1:], part_weights, self.loss_weights)
-            share = len(part) / len(tokens)
-            (share * values["loss"]).backward()
-            for name, value in values.items():
-                measures[name] = measures.get(name, 0) + share * value.detach()
-        return measures
+        total = torch.zeros((), device=self.device)
+        for start in range(0, len(tokens), rows):
+            part, last = slice(start, start + rows), start + rows >= len(tokens)
+            share = len(tokens[part]) / len(tokens)
+            with nullcontext() if last else self.keep_local():
+                values = self.objective(tokens[part], weights[part])
+                (share * values["loss"]).backward()
+            total = total + share * torch.stack([value.detach() for value in values.values()])
+        if world_size() > 1:
+            dist.all_reduce(total)
+        return dict(zip(values, total / world_size(), strict=True))
+
+
+def _gradients(parameters: list[Tensor]) -> list[Tensor]:
+    return [cast(Tensor, parameter.grad) for parameter in parameters]
