@@ -13,6 +13,7 @@ from lpcsm.ops.precision import widen
 TAPS = 4
 INPUT_SHARE = 0.3  # Of `h`, beside the token's signature.
 READ_EPSILON = 1e-3  # Large, so that a read that finds nothing stays near zero.
+GATE_PACE = 0.1  # At the optimizer's full pace, the gate shuts on tokens before they are of use.
 PRIME = 2**31 - 1
 
 
@@ -83,9 +84,8 @@ class AssociativeMemory(nn.Module):
 
     def _strength(self, features: Tensor) -> Tensor:
         """[batch, heads, length, 1]. It can be exactly zero, so that text need erase nothing."""
-        opening = self._by_head(
-            F.linear(features, self.strength_weight, self.strength_bias)
-        ).sigmoid()
+        logits = F.linear(features, GATE_PACE * self.strength_weight, self.strength_bias)
+        opening = self._by_head(logits).sigmoid()
         # The gradient is the sigmoid's, or a gate that had shut could never open again.
         return F.relu(1.1 * opening - 0.1).detach() + (opening - opening.detach())
 

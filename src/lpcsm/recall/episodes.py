@@ -37,6 +37,8 @@ class EpisodeBatches:
                 piece = np.concatenate([text[used:cut], ids])
                 tokens[end : end + len(piece)] = piece
                 end, used = end + len(piece), cut
+                # Random names and identifiers cannot be predicted: their loss is only noise.
+                weights[max(0, end - len(ids) - 1) : end - 1] = 0
                 if is_question:
                     weights[: end - 1][ANSWER] = answer_weight
             tokens[end:] = text[used:]
