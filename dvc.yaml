@@ -57,25 +57,34 @@ stages:
       - src/lpcsm/config/train.py
     outs: [data/budgets.ok]
 
-  code_train:
-    desc: The code of every training stage, listed once
-    cmd: python -m pipeline code_train
+  code_step:
+    desc: The code of a training step, listed once
+    cmd: python -m pipeline code_step
     deps:
       - pipeline/code.py
-      - pipeline/train.py
-      - src/lpcsm/config/episodes.py
+      - src/lpcsm/config/adaptation.py
       - src/lpcsm/config/model.py
       - src/lpcsm/config/runtime.py
       - src/lpcsm/config/train.py
       - src/lpcsm/data/batches.py
       - src/lpcsm/data/token_files.py
       - src/lpcsm/data/tokenizer.py
-      - src/lpcsm/evaluation/held_out.py
       - src/lpcsm/model
       - src/lpcsm/ops
+      - src/lpcsm/training
+    outs: [data/code/step.json]
+
+  code_train:
+    desc: What the train_ stages add to it
+    cmd: python -m pipeline code_train
+    deps:
+      - data/code/step.json
+      - pipeline/code.py
+      - pipeline/train.py
+      - src/lpcsm/config/episodes.py
+      - src/lpcsm/evaluation/held_out.py
       - src/lpcsm/recall/episodes.py
       - src/lpcsm/recall/identifiers.py
-      - src/lpcsm/training
     outs: [data/code/train.json]
 
   code_probe:
@@ -97,6 +106,26 @@ stages:
       - src/lpcsm/recall/prompts.py
       - src/lpcsm/training/device.py
     outs: [data/code/probe.json]
+
+  code_adapt:
+    desc: The code of every stage that adapts while reading, listed once
+    cmd: python -m pipeline code_adapt
+    deps:
+      - pipeline/code.py
+      - pipeline/adapt.py
+      - src/lpcsm/config/adaptation.py
+      - src/lpcsm/config/model.py
+      - src/lpcsm/config/reading.py
+      - src/lpcsm/config/runtime.py
+      - src/lpcsm/data/token_files.py
+      - src/lpcsm/data/tokenizer.py
+      - src/lpcsm/evaluation/documents.py
+      - src/lpcsm/evaluation/positions.py
+      - src/lpcsm/model
+      - src/lpcsm/ops
+      - src/lpcsm/training/device.py
+      - src/lpcsm/training/reader.py
+    outs: [data/code/adapt.json]
 
   train_a:
     desc: Every variant from scratch, on general text
@@ -201,13 +230,86 @@ stages:
       - data/models/recall/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/recall/${item.variant}-${item.seed}.json"]
 
+  tradeoff:
+    desc: A linear memory at each period, and a count of how often CMS levels change
+    cmd: python -m pipeline tradeoff
+    params: [cms.tradeoff]
+    deps:
+      - data/code/step.json
+      - pipeline/tradeoff.py
+      - src/lpcsm/config/cms.py
+      - src/lpcsm/nested/cadence.py
+      - src/lpcsm/nested/tradeoff.py
+    outs: [data/results/tradeoff/cms/linear-0.json]
+
+  continual:
+    desc: From general text on to mathematics, in an arm for each period and rate
+    matrix:
+      seed: ${ablation.seeds}
+    cmd: python -m pipeline continual ${item.seed}
+    params: [train.continual, cms.continual, optimizer, loss, runtime]
+    deps:
+      - data/code/step.json
+      - data/tokens/general
+      - data/tokens/math
+      - data/models/a/full-${item.seed}.safetensors
+      - pipeline/continual.py
+      - src/lpcsm/config/cms.py
+      - src/lpcsm/evaluation/held_out.py
+      - src/lpcsm/nested/continual.py
+    outs: ["data/results/continual/continual/full-${item.seed}.json"]
+
+  adapt_a:
+    desc: Long mathematics documents, with and without adapting to them
+    matrix:
+      variant: ${cms.grid.reading}
+      seed: ${ablation.seeds}
+    cmd: python -m pipeline adapt_a ${item.variant} ${item.seed}
+    params: [cms.reading, runtime]
+    deps:
+      - data/code/adapt.json
+      - data/tokens/math
+      - data/models/a/${item.variant}-${item.seed}.safetensors
+    outs: ["data/results/adapt/a/${item.variant}-${item.seed}.json"]
+
+  train_meta:
+    desc: Train through the updates of reading; the control reads the same batches without them
+    matrix: &meta
+      variant: ${cms.grid.meta}
+      arm: [adapting, control]
+      seed: ${ablation.seeds}
+    cmd: python -m pipeline train_meta ${item.variant} ${item.arm} ${item.seed}
+    params: [train.meta, cms.meta, optimizer, loss, held_out, runtime]
+    deps:
+      - data/code/train.json
+      - data/tokens/long
+      - data/models/a/${item.variant}-${item.seed}.safetensors
+    outs:
+      - data/models/meta/${item.variant}_${item.arm}-${item.seed}.safetensors
+      - data/results/train/meta/${item.variant}_${item.arm}-${item.seed}.json
+
+  adapt_meta:
+    matrix: *meta
+    cmd: python -m pipeline adapt_meta ${item.variant} ${item.arm} ${item.seed}
+    params: [cms.reading, runtime]
+    deps:
+      - data/code/adapt.json
+      - data/tokens/math
+      - data/models/meta/${item.variant}_${item.arm}-${item.seed}.safetensors
+    outs: ["data/results/adapt/meta/${item.variant}_${item.arm}-${item.seed}.json"]
+
   report:
     cmd: python -m pipeline report
-    params: [ablation, recall.grid]
+    params: [ablation, recall.grid, cms.grid]
     deps:
       - data/results
       - pipeline/report.py
+      - pipeline/results.py
       - src/lpcsm/config/grid.py
+      - src/lpcsm/config/model.py
+      - src/lpcsm/config/train.py
+      - src/lpcsm/nested/ladder.py
+      - src/lpcsm/nested/levels.py
       - src/lpcsm/reporting
       - src/lpcsm/results.py
     outs:
@@ -217,6 +319,8 @@ stages:
       - reports/claims.csv: {cache: false}
       - reports/runs.csv: {cache: false}
       - reports/probe.csv: {cache: false}
+      - reports/continual.csv: {cache: false}
+      - reports/adapt.csv: {cache: false}
       - reports/curve.csv: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}
@@ -225,7 +329,7 @@ stages:
     desc: Bring MLflow into line with the results; the store is outside DVC, so this always runs
     cmd: python -m pipeline track
     always_changed: true
-    params: [ablation, recall.grid]
+    params: [ablation, recall.grid, cms.grid]
     deps: [reports/metrics.json]
 
 plots:

@@ -5,4 +5,5 @@ from pipeline.stage import MANIFESTS, Stage
 
 
 def run(stage: Stage) -> None:
-    write_json(MANIFESTS / f"{stage.name.removeprefix('code_')}.json", stage.inputs)
+    manifest = MANIFESTS / f"{stage.name.removeprefix('code_')}.json"
+    write_json(manifest, stage.listed_code | stage.inputs)

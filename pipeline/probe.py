@@ -5,7 +5,7 @@ from lpcsm.config.runtime import Runtime
 from lpcsm.data.token_files import TokenizedCorpus
 from lpcsm.evaluation.positions import document_openings, loss_by_position
 from lpcsm.files import write_json
-from lpcsm.layout import Run, tokens_folder
+from lpcsm.layout import tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.recall.probe import run_probe
 from lpcsm.training.device import choose_device, describe
@@ -13,7 +13,7 @@ from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    this = Run(stage.name.split("_")[1], stage.item["variant"], int(stage.item["seed"]))
+    this = stage.run
     trained_to_recall = this.stage == "recall"
     config = stage.param("recall.probe" if trained_to_recall else "probe", ProbeConfig)
     model = checkpoint.load(this.checkpoint).to(choose_device(stage.param("runtime", Runtime)))
@@ -34,4 +34,4 @@ def run(stage: Stage) -> None:
         "rows": run_probe(model, corpus.held_out, config),
         "positions": loss_by_position(model, documents),
     }
-    write_json(this.probe_result, result)
+    write_json(this.result("probe"), result)

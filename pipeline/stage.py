@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
+from lpcsm.layout import BASE, Run
 
 T = TypeVar("T")
 
@@ -40,6 +41,13 @@ class Stage:
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:20]
         # Work is kept by fingerprint, so it is never resumed under other params, code or data.
         self.scratch = SCRATCH / self.label / self.fingerprint
+
+    @property
+    def run(self) -> Run:
+        """The model that a stage such as `train_b_fixed@0` or `probe_a@full-0` is about."""
+        _, stage, *arm = self.name.split("_")
+        parts = [self.item.get("variant", BASE), *arm, self.item.get("arm")]
+        return Run(stage, "_".join(filter(None, parts)), int(self.item["seed"]))
 
     def param(self, key: str, schema: type[T]) -> T:
         """The value at a dotted key, which dvc.yaml must list for this stage."""
@@ -98,10 +106,14 @@ class Stage:
         names = sorted(file.as_posix() for file in files)
         return {name: _hash_file(name) for name in names if not IGNORED.search(name)}
 
-    def _stale_code(self) -> str:
-        """The files that no longer match a manifest of code that this stage depends on."""
+    @property
+    def listed_code(self) -> dict[str, str]:
+        """The hash of each file in the manifests of code that this stage depends on."""
         manifests = [read_json(Path(n)) for n in self.inputs if Path(n).parent == MANIFESTS]
-        listed = {name: digest for manifest in manifests for name, digest in manifest.items()}
+        return {name: digest for manifest in manifests for name, digest in manifest.items()}
+
+    def _stale_code(self) -> str:
+        listed = self.listed_code
         return ", ".join(_differences(listed, {name: _hash_file(name) for name in listed}))
 
 

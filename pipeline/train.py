@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.episodes import Episodes
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.runtime import Runtime
@@ -19,6 +20,7 @@ from lpcsm.layout import BASE, FIXED_ARM, ROUTES, TOKENIZER, Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.sizing import match_size
+from lpcsm.model.splitting import with_levels
 from lpcsm.recall.episodes import EpisodeBatches
 from lpcsm.tracking.live import LiveRun
 from lpcsm.training.device import choose_device, describe, explain_memory
@@ -40,8 +42,7 @@ def run(stage: Stage) -> None:
 
 
 def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
-    variant = stage.item.get("variant", FIXED_ARM)
-    this = Run(stage.name.split("_")[1], variant, int(stage.item["seed"]))
+    this = stage.run
     budget = stage.param(f"train.{this.stage}", Budget)
     optimizer, loss = stage.param("optimizer", OptimizerConfig), stage.param("loss", LossWeights)
     held_out, tracking = stage.param("held_out", HeldOutConfig), stage.param("tracking", Tracking)
@@ -54,17 +55,22 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
         rows = spread_rows(corpus.train, budget.length, held_out.curve_tokens)
         ratios = measure(model, rows)["sparse_ratio"].mean((1, 2)).tolist()
         model = _initial_model(stage, this, {"fixed_ratios": ratios}).to(device)
+    adaptation = None
+    if this.stage == "meta":
+        meta = stage.param("cms.meta", Adaptation)
+        model = with_levels(model, [None] * len(meta.periods))
+        adaptation = meta if stage.item["arm"] == "adapting" else None
     model.trained_length = max(model.trained_length, budget.length)
     about = _about(stage, this, model, corpus, budget)
-    step = Step(model, optimizer, loss, runtime)
+    step = Step(model, optimizer, loss, runtime, budget.batch_tokens, adaptation)
 
     with LiveRun(Tracking(live=False) if rank() else tracking, about) as live:
         progress = Loop(
             step=step,
             batches=_batches(stage, this, corpus, budget, model.tokenizer),
             budget=budget,
-            held_out_loss=lambda: measure(model, curve_rows)["loss"].mean(),
-            held_out_points=held_out.curve_points,
+            score=lambda: {"val_loss": measure(model, curve_rows)["loss"].mean()},
+            scores=held_out.curve_points,
             snapshots=Snapshots(stage.scratch, step.state),
             snapshot_seconds=stage.param("resume", Resume).every_seconds,
             observe=live.log,
@@ -78,7 +84,7 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
         live.log(final := final | {"step": progress.step})
 
     checkpoint.save(model, this.checkpoint)
-    write_json(this.result, {"about": about, "final": final, "curve": progress.curve})
+    write_json(this.result("train"), {"about": about, "final": final, "curve": progress.curve})
     print(f"{this.name}: held-out loss {summary['val_loss']:.3f}")
 
 

@@ -71,8 +71,12 @@ def update(block, config, past, x, t, token):
             correction = sparsify(block.control, config, correction, mismatch)
         parts.append(correction)
     fused = block.fuse.weight @ cat(parts)
-    layer = block.feed_forward
-    return fused + layer.down.weight @ (layer.up.weight @ norm(x + fused)).relu() ** 2
+    added = fused
+    for level in block.feed_forward.levels:
+        seen = x + (added if config.cms_arrangement == "chained" else fused)
+        output = level.down.weight @ (level.up.weight @ norm(seen)).relu() ** 2
+        added = added + (output if level.share is None else level.share * output)
+    return added
 
 
 def rotate(x, t):

@@ -21,6 +21,7 @@ PAPER = Study.read(ROOT / "pipeline/presets/paper.yaml")
 VARIANTS = {
     name: changes for name, changes in PAPER.ablation.variants.items() if "matched" not in name
 } | {
+    "chained": {"cms_periods": (None, 64), "cms_arrangement": "chained"},
     "fixed": {"fixed_ratios": (0.3, 0.6)},
     "slow_memory_alone": {"fast_memory": False, "key_mix": False, "sparse_control": False},
 }

@@ -23,6 +23,7 @@ SMALLER = {
     "ablation.variants": {"full": {}},
     "ablation.continued": ["full"],
     "recall.grid.variants": ["full"],
+    "cms.grid.meta": [],
     "tracking.live": False,
 }
 

@@ -1,3 +1,5 @@
+from dataclasses import fields
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +14,7 @@ from lpcsm.reporting.tables import Tables, write_csv
 SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([0.001, -0.001, 0.002])
 
 
-def study(losses=None, gains=None, at_bound=0.0, fall=0.5):
+def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
     """Three seeds of the arms in `losses` and `gains`, which are keyed by (stage, variant)."""
     arms = dict.fromkeys([("a", "full"), ("b", "full"), ("c", "full"), *(gains or {})], 4.0)
     runs, probe = [], []
@@ -26,7 +28,14 @@ def study(losses=None, gains=None, at_bound=0.0, fall=0.5):
             key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64}
             probe.append(key | {"gap": 64, "gain": 3.0 * index, "key_ce": 1.0})
             probe.append(key | {"gap": 65, "gain": gain[seed], "key_ce": 9.0 - index})
-    tables = Tables(pd.DataFrame(runs), pd.DataFrame(), pd.DataFrame(probe), pd.DataFrame())
+    points = [("start", 4, 6), ("single", 4.2, 5), ("single", 5, 4.2), ("cms", *cms)]
+    continual = [
+        {"seed": seed, "kind": kind, "general_loss": old + SEED_EFFECT[seed], "math_loss": new}
+        for seed in range(3)
+        for kind, old, new in points
+    ]
+    frames = {"runs": runs, "probe": probe, "continual": continual}
+    tables = Tables(**{f.name: pd.DataFrame(frames.get(f.name)) for f in fields(Tables)})
     return judge_claims(tables).set_index("claim")
 
 
@@ -48,6 +57,14 @@ def test_pure_noise_gets_a_verdict_one_time_in_twenty():
 
 def test_two_seeds_settle_nothing():
     assert decide(Evidence(pd.Series([1, 1.001]), ""), 1) == ("inconclusive", "fewer than 3 seeds")
+
+
+@pytest.mark.parametrize(
+    ("cms", "verdict"),
+    [((4.1, 4.1), "supported"), ((4.7, 4.7), "contradicted"), ((4.2, 5), "contradicted")],
+)
+def test_cms_must_beat_the_whole_envelope_of_single_periods(cms, verdict):
+    assert study(cms=cms).verdict["cms_frontier"] == verdict
 
 
 def test_verdicts_follow_each_claims_direction():

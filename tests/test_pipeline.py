@@ -84,7 +84,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
     study.set({"ablation.variants.wide": {"window": 24}})
     assert study.repro() == {"train_a@wide-0", "probe_a@wide-0", "report"}
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
-    cells = {"train_a@full-0", "probe_a@full-0", *AFTER_A}
+    cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@0", *AFTER_A}
     assert study.repro() == {cell.replace("0", "7") for cell in cells} | {"report"}
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}
@@ -93,7 +93,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
 
 def test_editing_the_model_or_the_users_text_reruns_what_used_it(study):
     study.append("src/lpcsm/ops/scan.py", "# An edit.\n")
-    assert study.repro("train_a") == {"code_train", "train_a@full-0"}
+    assert study.repro("train_a") == {"code_step", "code_train", "train_a@full-0"}
     study.append(SOURCE, json.dumps({"text": "One more document. " * 9}) + "\n")
     assert study.repro("tokenizer") == {"corpus@general", "corpus@math", "tokenizer"}
 

@@ -25,7 +25,7 @@ GOING = torch.tensor(False)
 
 
 def make_step(model, **runtime):
-    return Step(model, OptimizerConfig(), LossWeights(), Runtime(**runtime))
+    return Step(model, OptimizerConfig(), LossWeights(), Runtime(**runtime), BUDGET.batch_tokens)
 
 
 def make_loop(model, folder, batches=BATCHES):
@@ -34,11 +34,10 @@ def make_loop(model, folder, batches=BATCHES):
         step=step,
         batches=batches,
         budget=BUDGET,
-        held_out_loss=lambda: measure(model, rows)["loss"].mean(),
-        held_out_points=2,
+        score=lambda: {"val_loss": measure(model, rows)["loss"].mean()},
+        scores=2,
         snapshots=Snapshots(folder, step.state),
         snapshot_seconds=0,
-        observe=lambda point: None,
     )
 
 
@@ -149,8 +148,8 @@ def test_the_update_rules_match_torchs(shape):
 
 @pytest.mark.parametrize("matrices", ["muon", "adamw"])
 def test_every_parameter_has_one_rule(matrices):
-    model = random_model()
-    rules = build_rules(model, OptimizerConfig(matrices=matrices))
+    model = random_model({"cms_periods": (None, 64, 128)})
+    rules = build_rules(model, OptimizerConfig(matrices=matrices), 64)
     assert sorted(id(p) for rule in rules for p in rule.parameters) == sorted(
         map(id, model.parameters())
     )

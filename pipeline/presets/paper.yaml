@@ -49,6 +49,8 @@ model:
   mhc: true
   streams: 4
   stop_head: true
+  cms_periods: [null]  # A feed-forward level for each: tokens between its steps; null is a batch.
+  cms_arrangement: side_by_side  # Or chained.
 
 ablation:
   seeds: [0, 1, 2]  # A verdict needs three.
@@ -60,6 +62,7 @@ ablation:
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
     associative: {slow_memory: associative}
+    cms: {cms_periods: [16384, 65536, 262144]}
     transformer:
       window: null
       fast_memory: false
@@ -68,6 +71,15 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks  # As deep as it takes to have the parameters of `full`.
+    transformer_cms:
+      window: null
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
+      cms_periods: [16384, 65536, 262144]
     window_only:
       fast_memory: false
       slow_memory: none
@@ -86,6 +98,8 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   b: {tokens: 16384000, length: 2048, batch_tokens: 16384, lr: 0.01}  # Mathematics.
   c: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: 0.01}  # Long documents.
   recall: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: 0.01}  # The same, with episodes.
+  continual: {tokens: 2097152, length: 2048, batch_tokens: 16384, lr: 0.01}  # Each arm of cms.continual.
+  meta: {tokens: 4096000, length: 2048, batch_tokens: 16384, lr: 0.003}  # For cms.grid.meta.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
@@ -126,6 +140,27 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
     identifiers: [1, 4, 16]
     conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
   positions: {length: 16384, documents: 64}  # Held-out loss by position.
+
+cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
+  grid:
+    reading: [full, transformer]  # Their stage A models adapt to mathematics while they read it.
+    meta: [full]  # These are first trained through such updates, beside a control.
+  tradeoff:  # A linear memory; its periods count inputs, and the cadence's count steps.
+    seeds: 20
+    periods: [1, 5, 20, 60, 150, 300]
+    cadence_periods: [1, 8, 64]
+    cadence_steps: 128
+  continual:
+    periods: [16384, 65536, 262144]  # Each alone, then all together.
+    lr_scales: [0.03, 0.1, 0.3, 1, 3]  # Of train.continual.lr, for every arm.
+    replay_share: 0.05
+    held_out_tokens: 262144  # Of each corpus.
+  reading:
+    length: 8192
+    documents: 64
+    rate: 0.03  # A step's length, as a share of its matrix's.
+    periods: [[256], [256, 1024], [256, 1024, 4096]]  # An arm each.
+  meta: {periods: [256, 1024, 4096], rate: 0.03}
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

@@ -37,6 +37,8 @@ model:
   mhc: true
   streams: 4
   stop_head: true
+  cms_periods: [null]  # A feed-forward level for each: tokens between its steps; null is a batch.
+  cms_arrangement: side_by_side  # Or chained.
 
 ablation:
   seeds: [0, 1, 2]  # A verdict needs three.
@@ -48,6 +50,7 @@ ablation:
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
     associative: {slow_memory: associative}
+    cms: {cms_periods: [1024, 4096, 16384]}
     transformer:
       window: null
       fast_memory: false
@@ -63,6 +66,8 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.02}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
   recall: {tokens: 1024000, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
+  continual: {tokens: 32768, length: 128, batch_tokens: 512, lr: 0.02}  # Each arm of cms.continual.
+  meta: {tokens: 204800, length: 1024, batch_tokens: 2048, lr: 0.01}  # For cms.grid.meta.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
@@ -103,6 +108,27 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
     identifiers: [1, 4, 16]
     conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
   positions: {length: 2048, documents: 32}  # Held-out loss by position.
+
+cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
+  grid:
+    reading: [full]  # Their stage A models adapt to mathematics while they read it.
+    meta: []  # These are first trained through such updates, beside a control.
+  tradeoff:  # A linear memory; its periods count inputs, and the cadence's count steps.
+    seeds: 20
+    periods: [1, 5, 20, 60, 150, 300]
+    cadence_periods: [1, 8, 64]
+    cadence_steps: 128
+  continual:
+    periods: [512, 2048, 8192]  # Each alone, then all together.
+    lr_scales: [0.1, 0.3, 1, 3, 10]  # Of train.continual.lr, for every arm.
+    replay_share: 0.05
+    held_out_tokens: 8192  # Of each corpus.
+  reading:
+    length: 4096
+    documents: 16
+    rate: 0.03  # A step's length, as a share of its matrix's.
+    periods: [[128], [128, 512], [64, 256, 1024]]  # An arm each.
+  meta: {periods: [64, 256, 1024], rate: 0.03}
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

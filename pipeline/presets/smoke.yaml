@@ -37,6 +37,8 @@ model:
   mhc: true
   streams: 4
   stop_head: true
+  cms_periods: [null]  # A feed-forward level for each: tokens between its steps; null is a batch.
+  cms_arrangement: side_by_side  # Or chained.
 
 ablation:
   seeds: [0]  # A verdict needs three.
@@ -44,6 +46,7 @@ ablation:
     full: {}
     no_mhc: {mhc: false}
     associative: {slow_memory: associative}
+    cms: {cms_periods: [512, 1024]}
     transformer:
       window: null
       fast_memory: false
@@ -59,6 +62,8 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   b: {tokens: 4096, length: 64, batch_tokens: 512, lr: 0.02}  # Mathematics.
   c: {tokens: 4096, length: 128, batch_tokens: 512, lr: 0.02}  # Long documents.
   recall: {tokens: 4096, length: 128, batch_tokens: 512, lr: 0.02}  # The same, with episodes.
+  continual: {tokens: 512, length: 64, batch_tokens: 128, lr: 0.02}  # Each arm of cms.continual.
+  meta: {tokens: 1024, length: 128, batch_tokens: 512, lr: 0.01}  # For cms.grid.meta.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
@@ -99,6 +104,27 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
     identifiers: [1, 4]
     conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
   positions: {length: 256, documents: 2}  # Held-out loss by position.
+
+cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
+  grid:
+    reading: [full]  # Their stage A models adapt to mathematics while they read it.
+    meta: [full]  # These are first trained through such updates, beside a control.
+  tradeoff:  # A linear memory; its periods count inputs, and the cadence's count steps.
+    seeds: 2
+    periods: [1, 5, 20, 60, 150, 300]
+    cadence_periods: [1, 8, 64]
+    cadence_steps: 16
+  continual:
+    periods: [128, 256]  # Each alone, then all together.
+    lr_scales: [0.3, 3]  # Of train.continual.lr, for every arm.
+    replay_share: 0.05
+    held_out_tokens: 256  # Of each corpus.
+  reading:
+    length: 256
+    documents: 2
+    rate: 0.03  # A step's length, as a share of its matrix's.
+    periods: [[64], [32, 64]]  # An arm each.
+  meta: {periods: [32, 64], rate: 0.03}
 
 runtime:
   device: auto  # A GPU if there is one; or cpu, or cuda.

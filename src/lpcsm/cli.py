@@ -38,6 +38,10 @@ def build_parser() -> argparse.ArgumentParser:
     bench.add_argument("--seconds", type=float, default=2, help="of timed steps for each case")
     bench.add_argument("--out", type=Path, metavar="FOLDER", help="default: reports/bench")
 
+    levels = command("levels", "list a variant's parts and optimizers by how often they update")
+    levels.add_argument("variant", nargs="?", default="full", help="default: full")
+    levels.add_argument("--adapt", action="store_true", help="with the levels of cms.reading")
+
     ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
     ui.add_argument("--port", type=int, default=5000)
     return parser

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 BASE = "full"  # The variant that the claims are about.
 FIXED_ARM = "full_fixed"  # Its stage B with a fixed sparse ratio.
 
+META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named VARIANT_ARM.
+
 RESULT_FORMAT = 1
 
 DATA = Path("data")
@@ -22,6 +24,8 @@ ROUTES = {
     "b": Route("math", "a"),
     "c": Route("long", "b"),
     "recall": Route("long", "c"),
+    "continual": Route("math", "a"),
+    "meta": Route("long", "a"),
 }
 
 
@@ -34,7 +38,7 @@ def tokens_folder(name: str) -> Path:
 
 
 class Run(NamedTuple):
-    """One trained model."""
+    """One trained model, of which there may be results of several kinds."""
 
     stage: str
     variant: str
@@ -48,22 +52,21 @@ class Run(NamedTuple):
     def checkpoint(self) -> Path:
         return DATA / "models" / f"{self.name}.safetensors"
 
-    @property
-    def result(self) -> Path:
-        return DATA / "results" / "train" / f"{self.name}.json"
-
-    @property
-    def probe_result(self) -> Path:
-        return DATA / "results" / "probe" / f"{self.name}.json"
+    def result(self, kind: str) -> Path:
+        return DATA / "results" / kind / f"{self.name}.json"
 
     @property
     def parent(self) -> "Run | None":
         stage = ROUTES[self.stage].parent
-        variant = BASE if self.variant == FIXED_ARM else self.variant
+        has_arm = self.variant == FIXED_ARM or self.stage == "meta"
+        variant = self.variant.rpartition("_")[0] if has_arm else self.variant
         return None if stage is None else Run(stage, variant, self.seed)
 
     def about(self, kind: str, fingerprint: str, params: dict[str, Any]) -> dict[str, Any]:
         """What heads a result file of this run, and describes it in MLflow."""
-        name = self.name if kind == "train" else f"{kind}/{self.name}"
+        name = self.name if kind in ("train", self.stage) else f"{kind}/{self.name}"
         head = {"format": RESULT_FORMAT, "name": name, "kind": kind, "fingerprint": fingerprint}
         return head | self._asdict() | {"params": self._asdict() | params}
+
+
+TRADEOFF = Run("cms", "linear", 0)  # Names the one result that is about no language model.

@@ -1,39 +1,38 @@
 """Read a study's result files. They are listed from the params: removed runs leave files behind."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
-from lpcsm.config.grid import Ablation, Subgrid
+from lpcsm.config.grid import Ablation, CmsGrid, Subgrid
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import FIXED_ARM, Run
+from lpcsm.layout import BASE, FIXED_ARM, META_ARMS, TRADEOFF, Run
 
 Result = dict[str, Any]
+Results = dict[str, list[Result]]
+"""By kind: train, probe, continual, adapt and tradeoff."""
 
 
-@dataclass(frozen=True)
-class Results:
-    training: list[Result]
-    probes: list[Result]
+def list_runs(ablation: Ablation, recall: Subgrid, cms: CmsGrid) -> dict[str, list[Run]]:
+    """The runs that have a result of each kind."""
 
+    def runs(stage: str, variants: Iterable[str], seeds: list[int] = ablation.seeds) -> list[Run]:
+        return [Run(stage, variant, seed) for variant in variants for seed in seeds]
 
-def list_runs(ablation: Ablation, recall: Subgrid) -> list[Run]:
-    variants = {
-        "a": list(ablation.variants),
-        "b": [*ablation.continued, FIXED_ARM],
-        "c": ablation.continued,
+    a, b = runs("a", ablation.variants), runs("b", [*ablation.continued, FIXED_ARM])
+    later = runs("c", ablation.continued) + runs("recall", recall.variants, recall.seeds)
+    meta = runs("meta", [f"{name}_{arm}" for name in cms.meta for arm in META_ARMS])
+    return {
+        "train": a + b + later + meta,
+        "probe": a + later,
+        "continual": runs("continual", [BASE]),
+        "adapt": runs("a", cms.reading) + meta,
+        "tradeoff": [TRADEOFF],
     }
-    return [
-        Run(stage, variant, seed)
-        for stage, names in variants.items()
-        for variant in names
-        for seed in ablation.seeds
-    ] + [Run("recall", variant, seed) for variant in recall.variants for seed in recall.seeds]
 
 
-def read_results(runs: list[Run]) -> Results:
-    training = [run.result for run in runs]
-    probes = [run.probe_result for run in runs if run.stage != "b"]
-    if missing := [str(path) for path in training + probes if not path.exists()]:
+def read_results(runs: dict[str, list[Run]]) -> Results:
+    files = {kind: [run.result(kind) for run in of_kind] for kind, of_kind in runs.items()}
+    if missing := [str(path) for paths in files.values() for path in paths if not path.exists()]:
         raise InputError(f"these runs failed or have not been run: {', '.join(missing)}")
-    return Results([read_json(path) for path in training], [read_json(path) for path in probes])
+    return {kind: [read_json(path) for path in paths] for kind, paths in files.items()}

@@ -45,7 +45,7 @@ def measure_training(case: Case) -> dict[str, Any]:
     batch, idle = Batch(tokens, np.ones((rows, case.length), np.float32)), _peak_bytes(device)
     with explain_memory():
         model = _build(case).to(device)
-        step = Step(model, study.optimizer, study.loss, study.runtime)
+        step = Step(model, study.optimizer, study.loss, study.runtime, batch.weights.size)
         # Compiling, and capturing the graph, happen in the first steps.
         warm_ups = EAGER_STEPS + 1 if device.type == "cuda" else 1
         first = _time(lambda: step(batch, 1e-4), device, warm_ups)

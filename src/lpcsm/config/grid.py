@@ -38,3 +38,10 @@ class Subgrid(Section):
 
     variants: Names
     seeds: Seeds
+
+
+class CmsGrid(Section):
+    """The variants whose stage A models, of every seed, go on to each experiment."""
+
+    reading: Names
+    meta: Names

@@ -6,6 +6,9 @@ from pydantic import Field, model_validator
 
 from lpcsm.config.base import Count, NonNegative, Positive, Section, Share, validate
 
+Periods = Annotated[tuple[Count | None, ...], Field(min_length=1, max_length=16)]
+"""In tokens, one for each level of the Continuum Memory System."""
+
 
 class ModelConfig(Section):
     width: Annotated[Count, Field(le=16_384)]
@@ -35,6 +38,9 @@ class ModelConfig(Section):
     streams: Annotated[Count, Field(ge=2, le=16)] = 4
     stop_head: bool = True
 
+    cms_periods: Periods = (None,)
+    cms_arrangement: Literal["side_by_side", "chained"] = "side_by_side"
+
     match_size: Literal["blocks", "feed_forward", "none"] = "none"
 
     @property
@@ -45,6 +51,10 @@ class ModelConfig(Section):
     @property
     def has_controller(self) -> bool:
         return self.predictive_coding and self.sparse_control
+
+    def can_have_levels(self, count: int) -> bool:
+        """A trained model keeps its CMS levels, but a single one can be cut into any number."""
+        return len(self.cms_periods) in (1, count)
 
     def override(self, changes: dict[str, object], key: str = "model") -> Self:
         return validate(type(self), self.model_dump() | changes, key)
@@ -57,6 +67,8 @@ class ModelConfig(Section):
             raise ValueError("width must be a multiple of memory_heads")
         if self.has_controller and self.width % self.channel_groups:
             raise ValueError("width must be a multiple of channel_groups")
+        if self.feed_forward < len(self.cms_periods):
+            raise ValueError("feed_forward must have a hidden unit for each of cms_periods")
         if self.min_ratio >= self.max_ratio:
             raise ValueError("min_ratio must be below max_ratio")
         if self.fixed_ratios is not None and len(self.fixed_ratios) != self.blocks:

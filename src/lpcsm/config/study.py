@@ -1,16 +1,21 @@
 """All of params.yaml, with the rules that span its sections."""
 
+import math
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
 
+from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import Section, read_yaml, validate
+from lpcsm.config.cms import Continual, Tradeoff
 from lpcsm.config.data import Data, TokenizerConfig
 from lpcsm.config.episodes import Episodes
-from lpcsm.config.grid import Ablation, Subgrid
+from lpcsm.config.grid import Ablation, CmsGrid, Subgrid
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import Positions, ProbeConfig
+from lpcsm.config.reading import Reading
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
@@ -22,6 +27,8 @@ class Budgets(Section):
     b: Budget
     c: Budget
     recall: Budget
+    continual: Budget
+    meta: Budget
 
 
 class Recall(Section):
@@ -29,6 +36,14 @@ class Recall(Section):
     episodes: Episodes
     probe: ProbeConfig
     positions: Positions
+
+
+class Cms(Section):
+    grid: CmsGrid
+    tradeoff: Tradeoff
+    continual: Continual
+    reading: Reading
+    meta: Adaptation
 
 
 class Study(Section):
@@ -42,6 +57,7 @@ class Study(Section):
     held_out: HeldOutConfig
     probe: ProbeConfig
     recall: Recall
+    cms: Cms
     runtime: Runtime
     tracking: Tracking
     resume: Resume
@@ -54,25 +70,30 @@ class Study(Section):
         return self.model.override(self.ablation.variants[name], f"ablation.variants.{name}")
 
     @model_validator(mode="after")
-    def _sections_agree(self) -> Self:
-        variants = {name: self.variant(name) for name in self.ablation.variants}
-        if not variants[BASE].has_controller or variants[BASE].fixed_ratios:
+    def _grids_agree(self) -> Self:
+        base, grid, cms = self.variant(BASE), self.ablation, self.cms.grid
+        if not base.has_controller or base.fixed_ratios:
             raise ValueError(
                 f"stage B compares adaptive with fixed sparsity, so `{BASE}` needs "
                 "model.predictive_coding and model.sparse_control; switch them off in a variant"
             )
-        grid = self.recall.grid
-        if unknown := [name for name in grid.variants if name not in self.ablation.continued]:
-            raise ValueError(
-                f"recall.grid.variants lists {unknown}, which ablation.continued lacks"
-            )
-        if unknown := [str(seed) for seed in grid.seeds if seed not in self.ablation.seeds]:
-            raise ValueError(
-                f"recall.grid.seeds lists {', '.join(unknown)}, which ablation.seeds lacks"
-            )
-        chunk = max((v.chunk for v in variants.values() if v.slow_memory != "none"), default=0)
+        subsets: list[tuple[str, Iterable[object], str, Container[object]]] = [
+            ("recall.grid.variants", self.recall.grid.variants, "continued", grid.continued),
+            ("recall.grid.seeds", self.recall.grid.seeds, "seeds", grid.seeds),
+            ("cms.grid.reading", cms.reading, "variants", grid.variants),
+            ("cms.grid.meta", cms.meta, "variants", grid.variants),
+        ]
+        for key, listed, whole, known in subsets:
+            if unknown := [str(entry) for entry in listed if entry not in known]:
+                raise ValueError(f"{key} lists {', '.join(unknown)}, which ablation.{whole} lacks")
+        return self
+
+    @model_validator(mode="after")
+    def _budgets_fit(self) -> Self:
+        variants = map(self.variant, self.ablation.variants)
+        chunk = max((v.chunk for v in variants if v.slow_memory != "none"), default=0)
         for stage, budget in self.train:
-            if budget.rows % self.runtime.world_size:
+            if stage != "continual" and budget.rows % self.runtime.world_size:
                 raise ValueError(
                     f"train.{stage}.batch_tokens makes {budget.rows} rows, which runtime.processes "
                     f"and runtime.machines cannot share equally among {self.runtime.world_size}"
@@ -82,3 +103,29 @@ class Study(Section):
                     f"train.{stage}.length must exceed model.chunk, or no slow memory is ever read"
                 )
         return self
+
+    @model_validator(mode="after")
+    def _periods_fit(self) -> Self:
+        continued = self.ablation.continued
+        trained = {"a": [*self.ablation.variants], "b": continued, "c": continued}
+        for stage, names in (trained | {"recall": self.recall.grid.variants}).items():
+            for name in names:
+                self._require_whole_batches(
+                    f"cms_periods of `{name}`", self.variant(name).cms_periods, stage
+                )
+        continual, meta = self.cms.continual.periods, self.cms.meta.periods
+        self._require_whole_batches("cms.continual.periods", continual, "continual")
+        if max(continual) > self.train.continual.tokens:
+            raise ValueError("cms.continual.periods: one is longer than train.continual.tokens")
+        if min(filter(None, meta), default=math.inf) >= self.train.meta.length:
+            raise ValueError("cms.meta.periods needs one below train.meta.length to learn through")
+        wanted = [(BASE, "continual", continual), *((n, "meta", meta) for n in self.cms.grid.meta)]
+        for name, key, periods in wanted:
+            if not self.variant(name).can_have_levels(len(periods)):
+                raise ValueError(f"cms.{key}.periods needs a period for each level of `{name}`")
+        return self
+
+    def _require_whole_batches(self, key: str, periods: Iterable[int | None], stage: str) -> None:
+        batch = getattr(self.train, stage).batch_tokens
+        if any(period % batch for period in filter(None, periods)):
+            raise ValueError(f"{key} must be multiples of train.{stage}.batch_tokens ({batch})")

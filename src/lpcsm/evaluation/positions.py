@@ -22,7 +22,6 @@ def document_openings(tokens: Tokens, length: int, count: int) -> list[Tokens]:
 
 @torch.inference_mode()
 def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict[str, float]]:
-    """The mean loss in stretches of doubling length, each named by the position that ends it."""
     if not documents:
         return []
     losses = []
@@ -31,11 +30,18 @@ def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict
         with autocast(model.device):
             output = model(tokens[:, :-1], model.start(len(document) - 1))
             losses.append(token_losses(output.hidden, output.embedding, tokens[:, 1:]))
-    by_position = torch.cat(losses).mean(0).cpu()
-    rows, start = [], 0
-    while start < len(by_position):
-        stop = min(max(FIRST_BIN, 2 * start), len(by_position))
-        loss = by_position[start:stop].mean().item()
-        rows.append({"position": stop, "loss": loss, "documents": len(documents)})
+    return by_position(torch.cat(losses).mean(0).cpu().numpy(), len(documents))
+
+
+def by_position(losses: np.ndarray, documents: int) -> list[dict[str, float]]:
+    """The mean loss in stretches of doubling length, each named by the position that ends it."""
+    rows: list[dict[str, float]] = []
+    start = 0
+    while start < len(losses):
+        stop = min(max(FIRST_BIN, 2 * start), len(losses))
+        loss = float(losses[start:stop].mean())
+        rows.append(
+            {"position": stop, "tokens": stop - start, "loss": loss, "documents": documents}
+        )
         start = stop
     return rows

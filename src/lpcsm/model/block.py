@@ -27,7 +27,7 @@ class Block(nn.Module):
         self.control = SparseControl(config, index) if config.has_controller else None
         fused_width = context_width + config.width * config.predictive_coding
         self.fuse = matrix(fused_width, config.width, zero=True)
-        self.feed_forward = FeedForward(config.width, config.feed_forward)
+        self.feed_forward = FeedForward(config)
 
     def forward(
         self, x: Tensor, state: BlockState, place: Place
@@ -64,4 +64,4 @@ class Block(nn.Module):
             context = torch.cat([context, correction], -1)
 
         fused = self.fuse(context)
-        return fused + self.feed_forward(rms_norm(x + fused)), carried, signals
+        return fused + self.feed_forward(x + fused), carried, signals

@@ -30,6 +30,21 @@ class Output:
         """[batch, length, vocabulary]. Made on demand, as nothing else here is nearly as large."""
         return F.linear(self.hidden, self.embedding)
 
+    @staticmethod
+    def joined(pieces: "list[Output]") -> "Output":
+        """The outputs of calls that followed each other, as that of one call."""
+        stops = [piece.stop_logits for piece in pieces if piece.stop_logits is not None]
+        names = dict.fromkeys(name for piece in pieces for name in piece.signals)
+        return replace(
+            pieces[-1],
+            hidden=torch.cat([piece.hidden for piece in pieces], 1),
+            stop_logits=torch.cat(stops, 1) if stops else None,
+            signals={
+                name: torch.cat([p.signals[name] for p in pieces if name in p.signals], -1)
+                for name in names
+            },
+        )
+
 
 class LanguageModel(nn.Module):
     tokenizer: Tokenizer  # Set on every model that is trained or loaded.

@@ -1,6 +1,7 @@
 """What a model carries from one call to the next, and where a call stands in its sequence."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -31,8 +32,14 @@ class State:
 
     def select(self, rows: Tensor) -> Self:
         """The state of the given rows of the batch, which may repeat."""
+        return self._map(lambda x: x[rows])
+
+    def detach(self) -> Self:
+        return self._map(Tensor.detach)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> Self:
         blocks = (
-            {name: tuple(x[rows] for x in part if x.ndim) for name, part in block.items()}
+            {name: tuple(change(x) for x in part if x.ndim) for name, part in block.items()}
             for block in self.blocks
         )
         return replace(self, blocks=tuple(blocks))

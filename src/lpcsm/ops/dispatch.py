@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -27,7 +27,8 @@ def has_kernels(device: torch.device) -> bool:
 def with_kernel(like: Callable[..., Any]) -> Callable[[Plain], Plain]:
     """Make an operator of a plain function; `like` gives empty tensors shaped like its results.
 
-    `torch.compile` calls an operator whole, where it would unroll a function's loops.
+    `torch.compile` calls an operator whole, where it would unroll a function's loops. Only a
+    second derivative runs these with gradients on, and it takes the plain function.
     """
 
     def register(plain: Plain) -> Plain:
@@ -45,7 +46,12 @@ def with_kernel(like: Callable[..., Any]) -> Callable[[Plain], Plain]:
         torch.library.define(f"lpcsm::{name}", torch.library.infer_schema(plain, mutates_args=()))
         torch.library.impl(f"lpcsm::{name}", "default", run)
         torch.library.register_fake(f"lpcsm::{name}", like)
-        return getattr(torch.ops.lpcsm, name).default
+        operator = getattr(torch.ops.lpcsm, name).default
+
+        def call(*arguments: Any) -> Any:
+            return (plain if torch.is_grad_enabled() else operator)(*arguments)
+
+        return cast(Plain, call)
 
     return register
 

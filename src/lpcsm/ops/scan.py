@@ -55,7 +55,7 @@ class _Recurrence(torch.autograd.Function):
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         decay, states, start = ctx.saved_tensors
         next_decay = decay.roll(-1, 1)
-        d_update = linear_recurrence(
+        d_update = _Recurrence.apply(
             next_decay.flip(1), d_states.flip(1), torch.zeros_like(start)
         ).flip(1)
         previous = torch.cat([start[:, None], states[:, :-1]], 1)

@@ -28,19 +28,20 @@ def sinkhorn(logits: Tensor) -> Tensor:
 )
 def sinkhorn_forward(logits: Tensor, steps: int) -> tuple[Tensor, Tensor]:
     """The matrices, [n, n, tokens], and the sums that each step divided by, [steps, n, tokens]."""
-    matrix, sums = logits.exp(), logits.new_empty(steps, *logits.shape[1:])
-    for step, total in enumerate(sums):
-        matrix /= torch.sum(matrix, step % 2, out=total).unsqueeze(step % 2)
-    return matrix, sums
+    matrix, sums = logits.exp(), []
+    for step in range(steps):
+        sums.append(matrix.sum(step % 2))
+        matrix = matrix / sums[-1].unsqueeze(step % 2)
+    return matrix, torch.stack(sums)
 
 
 @with_kernel(lambda matrix, *_: matrix.new_empty(matrix.shape))
 def sinkhorn_backward(matrix: Tensor, sums: Tensor, d_matrix: Tensor) -> Tensor:
     """In logarithms each step is a log-softmax. Undoing the steps saves keeping their results."""
-    d_log, matrix = matrix * d_matrix, matrix.clone()
+    d_log = matrix * d_matrix
     for step, total in reversed(list(enumerate(sums))):
-        d_log.addcmul_(matrix, d_log.sum(step % 2, keepdim=True), value=-1)
-        matrix *= total.unsqueeze(step % 2)
+        d_log = d_log.addcmul(matrix, d_log.sum(step % 2, keepdim=True), value=-1)
+        matrix = matrix * total.unsqueeze(step % 2)
     return d_log
 
 
@@ -48,10 +49,12 @@ class _Sinkhorn(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor) -> Tensor:
         matrix, sums = sinkhorn_forward(logits, 2 * ITERATIONS)
-        ctx.save_for_backward(matrix, sums)
+        ctx.save_for_backward(logits, matrix, sums)
         return matrix
 
     @staticmethod
     def backward(ctx: Any, d_matrix: Tensor) -> Tensor:
-        matrix, sums = ctx.saved_tensors
+        logits, matrix, sums = ctx.saved_tensors
+        if torch.is_grad_enabled():  # A second derivative needs the sums' own gradient.
+            matrix, sums = sinkhorn_forward(logits, 2 * ITERATIONS)
         return sinkhorn_backward(matrix, sums, d_matrix)

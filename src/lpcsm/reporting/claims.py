@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from lpcsm.layout import BASE, FIXED_ARM
+from lpcsm.reporting.frontier import frontier_loss
 from lpcsm.reporting.statistics import MIN_SEEDS, t_interval
 from lpcsm.reporting.tables import Tables, select
 
@@ -70,6 +71,12 @@ class ProbeClaim(Claim):
         return Evidence(second.gain - first.gain, raw, objection)
 
 
+class FrontierClaim(Claim):
+    def evidence(self, tables: Tables) -> Evidence:
+        single, cms = (frontier_loss(tables.continual, kind) for kind in ("single", "cms"))
+        return Evidence(cms - single, f"frontier loss {single.mean():.3f} → {cms.mean():.3f}")
+
+
 A, B, C = (Arm(stage, BASE) for stage in "abc")
 NO_FIGURE = "no figure known"
 
@@ -100,6 +107,8 @@ CLAIMS = (
                "14.396 → 15.427", A, _without("ont"), -1),
     ProbeClaim("probe_predictive_coding", "Removing predictive coding harms distant recall",
                NO_FIGURE, A, _without("predictive_coding"), -1),
+    FrontierClaim("cms_frontier", "Nested Learning: several periods together beat any single one",
+                  NO_FIGURE, A, A, -1),
 )
 # fmt: on
 

@@ -19,7 +19,10 @@ in twenty still gets a verdict.
 report), and the held-out loss on its longer rows ends below where it began. Part of that fall is \
 the return from mathematics to prose.
 - The `probe_` claims are judged on the gain over the control, at gaps past attention's reach. \
-They are inconclusive unless one arm's gain is above zero by its own interval over seeds."""
+They are inconclusive unless one arm's gain is above zero by its own interval over seeds.
+- `cms_frontier` compares frontier losses: the lowest weighted sum of the final general and \
+mathematics losses that any arm of a kind reaches, averaged over weights from 0.1 to 0.9. CMS at \
+every rate faces every single period at every rate, and not training at all is open to both."""
 
 
 def claims_section(tables: Tables, claims: pd.DataFrame) -> list[str]:

@@ -9,6 +9,8 @@ from lpcsm.files import write_json, write_whole
 from lpcsm.layout import BASE
 from lpcsm.reporting.claims import judge_claims
 from lpcsm.reporting.claims_section import claims_section, text_section
+from lpcsm.reporting.cms_section import adapt_section, continual_section
+from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
 from lpcsm.reporting.probe_section import probe_section
 from lpcsm.reporting.recall_section import recall_section
@@ -27,6 +29,8 @@ def write_report(results: Results, folder: Path) -> None:
     write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
     write_csv(tables.runs, folder / "runs.csv")
     write_csv(tables.probe, folder / "probe.csv")
+    write_csv(tables.continual, folder / "continual.csv")
+    write_csv(tables.adapt, folder / "adapt.csv")
     write_csv(claims, folder / "claims.csv")
     write_json(folder / "metrics.json", _metrics(tables, claims))
 
@@ -36,6 +40,9 @@ def write_report(results: Results, folder: Path) -> None:
         *training_section(tables, folder),
         *probe_section(tables, folder),
         *recall_section(tables, folder),
+        *levels_section(results, tables, folder),
+        *continual_section(results, tables, folder),
+        *adapt_section(tables, folder),
         *text_section(tables),
     ]
     markdown = "\n\n".join(blocks) + "\n"

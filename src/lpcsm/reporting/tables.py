@@ -25,15 +25,23 @@ class Tables:
     curves: pd.DataFrame
     probe: pd.DataFrame
     positions: pd.DataFrame
+    tradeoff: pd.DataFrame
+    continual: pd.DataFrame
+    adapt: pd.DataFrame
+    adapt_positions: pd.DataFrame
 
     @classmethod
     def of(cls, results: Results) -> "Tables":
-        probe = _stack(results.probes, "rows")
+        probe, adapt = _stack(results["probe"], "rows"), _stack(results["adapt"], "rows")
         return cls(
-            runs=pd.DataFrame(map(_run_row, results.training)),
-            curves=_stack(results.training, "curve"),
+            runs=pd.DataFrame(map(_run_row, results["train"])),
+            curves=_stack(results["train"], "curve"),
             probe=_with_intervals(probe)[PROBE_COLUMNS],
-            positions=_stack(results.probes, "positions"),
+            positions=_stack(results["probe"], "positions"),
+            tradeoff=_stack(results["tradeoff"], "rows"),
+            continual=_stack(results["continual"], "rows"),
+            adapt=_over_positions(adapt),
+            adapt_positions=adapt,
         )
 
 
@@ -78,6 +86,13 @@ def _run_row(result: Result) -> dict[str, Any]:
             "checkpoint": params["checkpoint"],
         }
     )
+
+
+def _over_positions(adapt: pd.DataFrame) -> pd.DataFrame:
+    arm = [*KEY, "levels", "periods", "documents", "seconds"]
+    adapt = adapt.reindex(columns=[*arm, "tokens", "loss"])
+    summed = adapt.assign(loss=adapt.loss * adapt.tokens).groupby(arm, sort=False).sum()
+    return summed.assign(loss=summed.loss / summed.tokens).reset_index()
 
 
 def _with_intervals(probe: pd.DataFrame) -> pd.DataFrame:

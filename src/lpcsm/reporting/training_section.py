@@ -94,7 +94,8 @@ def _ablations(runs: pd.DataFrame) -> Figure:
 
 
 def _curves(tables: Tables) -> Figure:
-    stages, colour = tables.runs.groupby("stage", sort=False), colours(tables.runs.variant)
+    stages = tables.runs[tables.runs.stage != "meta"].groupby("stage", sort=False)
+    colour = colours(tables.runs.variant)
     figure, all_axes = panels(len(stages), columns=4, height=4.2)
     for axes, (stage, runs) in zip(all_axes, stages, strict=True):
         for variant in runs.variant.unique():

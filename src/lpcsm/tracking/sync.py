@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from lpcsm.results import Result, Results
+from lpcsm.tracking.points import POINTS
 from lpcsm.tracking.store import Point, Store, as_params
 
 if TYPE_CHECKING:
@@ -22,8 +23,7 @@ def sync(store: Store, results: Results) -> int:
     for run in store.search():
         stored[run.data.tags.get("fingerprint")].append(run)
 
-    wanted = [(result, _training_points(result)) for result in results.training]
-    wanted += [(result, _probe_points(result)) for result in results.probes]
+    wanted = [(result, POINTS[kind](result)) for kind in results for result in results[kind]]
     logged = 0
     for result, points in wanted:
         runs = stored.pop(result["about"]["fingerprint"], [])
@@ -42,22 +42,6 @@ def sync(store: Store, results: Results) -> int:
         if _is_abandoned(run):
             store.end(run.info.run_id, "KILLED")
     return logged
-
-
-def _training_points(result: Result) -> list[Point]:
-    return [*result["curve"], result["final"]]
-
-
-def _probe_points(result: Result) -> list[Point]:
-    """A curve for each measure, condition and number of identifiers, with the gap as its step."""
-    return [
-        {"step": row["gap"]}
-        | {
-            f"{name}/{row['condition']}/{row['identifiers']}": row[name]
-            for name in ("key_ce", "control_ce", "exact_match")
-        }
-        for row in result["rows"]
-    ]
 
 
 def _matches(run: "Run", result: Result, points: list[Point]) -> bool:

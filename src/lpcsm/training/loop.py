@@ -44,18 +44,18 @@ class Loop:
     step: Step
     batches: Callable[[int], Batch]
     budget: Budget
-    held_out_loss: Callable[[], float]
-    held_out_points: int
     snapshots: Snapshots
     snapshot_seconds: float
-    observe: Callable[[Point], None]
+    score: Callable[[], Point] = dict  # On held-out text: at the start, and then `scores` times.
+    scores: int = 1
+    observe: Callable[[Point], None] = lambda point: None
 
     def run(self, label: str) -> Progress:
         """Train to the end of the budget, from the newest snapshot if there is one."""
         progress = self._begin()
         steps, size = self.budget.steps, self.budget.batch_tokens
         stride = min(MAX_STRIDE, math.ceil(steps / CURVE_POINTS))
-        held_out_stride = stride * math.ceil(steps / stride / self.held_out_points)
+        held_out_stride = stride * math.ceil(steps / stride / self.scores)
         saved_at = time.monotonic()
         bar = tqdm(None, label, steps * size, initial=progress.step * size, unit="tok",
                    unit_scale=True, disable=rank() > 0,
@@ -65,7 +65,7 @@ class Loop:
                 point = self._stretch(range(progress.step, min(progress.step + stride, steps)))
                 progress.step = int(point["step"])
                 if progress.step % held_out_stride == 0 or progress.step == steps:
-                    point["val_loss"] = self.held_out_loss()
+                    point |= self.score()
                 progress.curve.append(point)
                 self.observe(point)
                 bar.set_postfix_str(f"loss {point['lm_loss']:.3f}", refresh=False)
@@ -84,7 +84,7 @@ class Loop:
             progress = Progress(**saved)
             print(f"resuming at step {progress.step} of {self.budget.steps}", file=sys.stderr)
         else:
-            progress = Progress(0, [{"step": 0, "tokens": 0, "val_loss": self.held_out_loss()}])
+            progress = Progress(0, [{"step": 0, "tokens": 0, **self.score()}])
         for point in progress.curve:
             self.observe(point)
         return progress

@@ -3,12 +3,15 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.train import LossWeights
 from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.ops.cross_entropy import weighted_loss
 from lpcsm.training.device import autocast
+from lpcsm.training.reader import Reader
 
 # The signal whose mean each auxiliary loss is.
 CHARGED_SIGNALS = {"prediction": "mismatch", "sparsity": "sparse_ratio"}
@@ -17,19 +20,37 @@ CHARGED_SIGNALS = {"prediction": "mismatch", "sparsity": "sparse_ratio"}
 class Objective(nn.Module):
     """A module, since DistributedDataParallel must see every use of a weight within one call."""
 
-    def __init__(self, model: LanguageModel, loss_weights: LossWeights, compiled: bool) -> None:
+    def __init__(
+        self,
+        model: LanguageModel,
+        loss_weights: LossWeights,
+        compiled: bool,
+        adaptation: Adaptation | None,
+    ) -> None:
         super().__init__()
-        self.model, self.loss_weights = model, loss_weights
+        self.model, self.loss_weights, self.adaptation = model, loss_weights, adaptation
         self.losses = torch.compile(losses, dynamic=False) if compiled else losses
         if compiled:
             for block in model.blocks:  # One by one: all share one graph, so compiling is quick.
                 block.compile(dynamic=False)
 
     def forward(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
+        inputs, targets = tokens[:, :-1], tokens[:, 1:]
         with autocast(self.model.device):
-            return self.losses(
-                self.model(tokens[:, :-1]), tokens[:, 1:], weights, self.loss_weights
-            )
+            output = self._adapting(inputs, targets) if self.adaptation else self.model(inputs)
+            return self.losses(output, targets, weights, self.loss_weights)
+
+    def _adapting(self, inputs: Tensor, targets: Tensor) -> Output:
+        """The output of a model that adapts to each row as it reads, and learns to adapt well."""
+        reader = Reader(self.model, len(inputs), self.adaptation, through_updates=True)
+        outputs: list[Output] = []
+        with sdpa_kernel(SDPBackend.MATH):  # The only attention with a second derivative.
+            while reader.position < inputs.shape[1]:
+                if outputs:
+                    reader.advance()
+                piece = slice(reader.position, reader.position + reader.room)
+                outputs.append(reader.score(inputs[:, piece], targets[:, piece])[0])
+        return Output.joined(outputs)
 
 
 def losses(

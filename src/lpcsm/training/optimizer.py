@@ -5,6 +5,7 @@ optimizers imports the compiler, which doubles the start-up of a small run.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Protocol
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from lpcsm.config.train import OptimizerConfig
+from lpcsm.model.feed_forward import Level
 from lpcsm.ops.dispatch import is_modern_gpu
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients, for five iterations.
@@ -56,7 +58,7 @@ class Muon:
 
     def step(self, gradients: list[Tensor], lr: Tensor, halted: Tensor) -> None:
         (momentum,), gradient = self.state, torch.stack(gradients)
-        momentum.lerp_(gradient, 1 - self.config.momentum)
+        momentum.lerp_(gradient, ~halted * momentum.new_full((), 1 - self.config.momentum))
         update = orthogonalise(gradient.lerp_(momentum, self.config.momentum))
         update *= max(1.0, update.shape[1] / update.shape[2]) ** 0.5
         if self.config.weight_decay:
@@ -87,15 +89,61 @@ class AdamW:
         )
 
 
-def build_rules(model: nn.Module, config: OptimizerConfig) -> list[Rule]:
+class Periodic:
+    """Gathers the gradient of CMS levels, and steps them once their period is over.
+
+    A step takes the mean gradient at the mean rate, so a schedule treats all periods alike.
+    Whether it is due is decided on the device, so every step replays as the same CUDA graph.
+    """
+
+    def __init__(self, levels: list[Level], period: int, batch_tokens: int, rules: list[Rule]):
+        self.period, self.batch_tokens, self.rules = period, batch_tokens, rules
+        self.parameters: list[Tensor] = [p for level in levels for p in level.parameters()]
+        self.sums: dict[Tensor, Tensor] = {}
+        for level in levels:
+            parts = level.gathered.split([p.numel() for p in level.parameters()])
+            self.sums |= {p: x.view_as(p) for p, x in zip(level.parameters(), parts, strict=True)}
+        self.tokens: list[Tensor] = [level.gathered_tokens for level in levels]
+        self.rates: list[Tensor] = [level.gathered_rate for level in levels]
+        self.gathered = [*(level.gathered for level in levels), *self.tokens, *self.rates]
+        self.state = self.gathered + [x for rule in rules for x in rule.state]
+
+    def step(self, gradients: list[Tensor], lr: Tensor, halted: Tensor) -> None:
+        torch._foreach_add_(list(self.sums.values()), gradients, alpha=self.batch_tokens)
+        torch._foreach_add_(self.rates, [self.batch_tokens * lr] * len(self.rates))
+        torch._foreach_add_(self.tokens, self.batch_tokens)
+        tokens = self.tokens[0]
+        waiting = tokens < self.period
+        for rule in self.rules:
+            means = [self.sums[parameter] / tokens for parameter in rule.parameters]
+            rule.step(means, self.rates[0] / tokens, halted | waiting)
+        for x in self.gathered:
+            x.mul_(waiting)
+
+
+def build_rules(model: nn.Module, config: OptimizerConfig, batch_tokens: int) -> list[Rule]:
+    by_period = defaultdict(list)
+    for module in model.modules():
+        if isinstance(module, Level) and module.period is not None:
+            by_period[module.period].append(module)
+    rules: list[Rule] = [
+        Periodic(levels, period, batch_tokens, _plain_rules(nn.ModuleList(levels), config))
+        for period, levels in by_period.items()
+    ]
+    return rules + _plain_rules(model, config, (p for rule in rules for p in rule.parameters))
+
+
+def _plain_rules(
+    model: nn.Module, config: OptimizerConfig, taken: Iterable[Tensor] = ()
+) -> list[Rule]:
     """Weight decay applies to the hidden matrices alone."""
-    matrices: list[Tensor] = [m.weight for m in model.modules() if isinstance(m, nn.Linear)]
-    hidden = set(matrices)
-    others: list[Tensor] = [p for p in model.parameters() if p.requires_grad and p not in hidden]
-    rules: list[Rule] = [AdamW(others, config, 0.0)]
-    if config.matrices == "adamw" and matrices:
-        return [*rules, AdamW(matrices, config, config.weight_decay)]
-    by_shape = defaultdict(list)
-    for weight in matrices:
-        by_shape[weight.shape].append(weight)
-    return rules + [Muon(weights, config) for weights in by_shape.values()]
+    hidden, taken = {m.weight for m in model.modules() if isinstance(m, nn.Linear)}, set(taken)
+    groups: dict[tuple[bool, torch.Size | None], list[Tensor]] = defaultdict(list)
+    for parameter in model.parameters():
+        if parameter.requires_grad and parameter not in taken:
+            for_muon = parameter in hidden and config.matrices == "muon"
+            groups[parameter in hidden, parameter.shape if for_muon else None].append(parameter)
+    return [
+        Muon(group, config) if shape else AdamW(group, config, is_hidden * config.weight_decay)
+        for (is_hidden, shape), group in groups.items()
+    ]

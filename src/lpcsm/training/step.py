@@ -9,6 +9,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.train import LossWeights, OptimizerConfig
 from lpcsm.data.batches import Batch
@@ -24,21 +25,28 @@ class Step:
     """Nothing in a step waits for the device, so its measures are returned as tensors."""
 
     def __init__(
-        self, model: LanguageModel, optimizer: OptimizerConfig, loss: LossWeights, runtime: Runtime
+        self,
+        model: LanguageModel,
+        optimizer: OptimizerConfig,
+        loss: LossWeights,
+        runtime: Runtime,
+        batch_tokens: int,
+        adaptation: Adaptation | None = None,
     ) -> None:
         self.device, self.optimizer = model.device, optimizer
         self.micro_batch_tokens = runtime.micro_batch_tokens
         self.parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
-        self.rules = build_rules(model, optimizer)
+        self.rules = build_rules(model, optimizer, batch_tokens)
         # Set for good by the first loss or gradient that is not finite; no update follows it.
         self.halted = torch.zeros((), dtype=torch.bool, device=self.device)
 
         compiled = has_kernels(self.device) if runtime.compile == "auto" else runtime.compile
-        self.objective: nn.Module = Objective(model, loss, compiled)
+        compiled &= adaptation is None  # Compiled code has no second derivative.
+        self.objective: nn.Module = Objective(model, loss, compiled, adaptation)
         self.run: Run = self._run
         self.keep_local: Callable[[], AbstractContextManager[None]] = nullcontext
         if world_size() > 1:
-            self.objective = DistributedDataParallel(self.objective)
+            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
             self.keep_local = self.objective.no_sync
         elif compiled and self.device.type == "cuda":
             self.run = Replayed(self._run)

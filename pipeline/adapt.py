@@ -1,0 +1,61 @@
+"""Score long mathematics documents, which the model was not trained on, adapting or not."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from lpcsm.config.adaptation import Adaptation
+from lpcsm.config.reading import Reading
+from lpcsm.config.runtime import Runtime
+from lpcsm.data.token_files import TokenizedCorpus, Tokens
+from lpcsm.evaluation.documents import score_documents
+from lpcsm.evaluation.positions import by_position, document_openings
+from lpcsm.files import write_json
+from lpcsm.layout import tokens_folder
+from lpcsm.model import checkpoint
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.training.device import choose_device, describe
+from pipeline.stage import Stage
+
+
+def run(stage: Stage) -> None:
+    this = stage.run
+    config = stage.param("cms.reading", Reading)
+    model = checkpoint.load(this.checkpoint).to(choose_device(stage.param("runtime", Runtime)))
+    corpus = TokenizedCorpus.open(tokens_folder("math"))
+    documents = document_openings(corpus.held_out, config.length - 1, config.documents)
+    arms = [
+        Adaptation(periods=periods, rate=config.rate)
+        for periods in config.periods
+        if model.config.can_have_levels(len(periods))
+    ]
+    params = {
+        "reading": config.model_dump(),
+        "model": model.config.model_dump(),
+        "corpus": corpus.about,
+        "device": describe(model.device),
+        "parent": this.checkpoint.as_posix(),
+    }
+    result = {
+        "about": this.about("adapt", stage.fingerprint, params),
+        "rows": [
+            row for arm in (None, *arms) if documents for row in _score(model, documents, arm)
+        ],
+    }
+    write_json(this.result("adapt"), result)
+
+
+def _score(
+    model: LanguageModel, documents: list[Tokens], adaptation: Adaptation | None
+) -> list[dict[str, Any]]:
+    began, total = time.perf_counter(), np.zeros(len(documents[0]))
+    for start, _, losses in score_documents(model, documents, adaptation):
+        total[start : start + len(losses)] += losses
+    periods = adaptation.periods if adaptation else ()
+    arm = {
+        "levels": len(periods),
+        "periods": " ".join(str(period or "never") for period in periods) or "none",
+        "seconds": time.perf_counter() - began,
+    }
+    return [arm | row for row in by_position(total / len(documents), len(documents))]

@@ -1,0 +1,1 @@
+"""Nested Learning: levels of update frequency, and the experiments on them."""

@@ -1,0 +1,55 @@
+"""The levels of a configured model together with its optimizers."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from lpcsm.config.model import ModelConfig
+from lpcsm.config.train import OptimizerConfig
+from lpcsm.nested.levels import Component, order_levels
+
+
+def ladder(
+    model: ModelConfig,
+    optimizer: OptimizerConfig,
+    batch_tokens: int,
+    reading_periods: Sequence[int | None] = (),
+) -> list[list[Component]]:
+    """Frequencies are updates a token."""
+    components = [*_in_context(model)]
+    for period in dict.fromkeys(filter(None, reading_periods)):
+        components.append(Component(f"CMS level {period:,} (reading)", 1 / period))
+    components += _trained("weights", batch_tokens, optimizer, has_vectors=True)
+    weighted = len(model.cms_periods) > 1 and model.cms_arrangement == "side_by_side"
+    for period in dict.fromkeys(filter(None, model.cms_periods)):
+        components += _trained(f"CMS level {period:,}", period, optimizer, has_vectors=weighted)
+    return order_levels(components)
+
+
+def describe_period(frequency: float) -> str:
+    if frequency == math.inf:
+        return "anew for each query"
+    return "every token" if frequency == 1 else f"every {round(1 / frequency):,} tokens"
+
+
+def _in_context(model: ModelConfig) -> Iterator[Component]:
+    yield Component("attention", math.inf)
+    if model.fast_memory:
+        yield Component("fast memory", 1)
+    if model.slow_memory != "none":
+        summarises = model.fast_memory and model.slow_memory == "vector"
+        yield Component(
+            f"{model.slow_memory} memory", 1 / model.chunk, ("fast memory",) * summarises
+        )
+
+
+def _trained(
+    name: str, period: int, optimizer: OptimizerConfig, has_vectors: bool
+) -> list[Component]:
+    """Some weights, and what their optimizers remember of their gradients."""
+    moments = []
+    if optimizer.matrices == "muon" and optimizer.momentum:
+        moments += ["Muon momentum"]
+    if optimizer.matrices == "adamw" or has_vectors:
+        moments += ["AdamW mean", "AdamW variance"]
+    names = tuple(f"{moment} of {name}" for moment in moments)
+    return [*(Component(n, 1 / period) for n in names), Component(name, 1 / period, names)]

@@ -1,0 +1,108 @@
+"""Read documents piece by piece, with CMS levels that may learn from what has been scored."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.func import functional_call
+from torch.linalg import matrix_norm
+
+from lpcsm.config.adaptation import Adaptation
+from lpcsm.model.language_model import LanguageModel, Output
+from lpcsm.model.state import State
+from lpcsm.ops.cross_entropy import token_losses
+from lpcsm.training.device import PIECE_TOKENS, autocast
+
+GRADIENT_SPAN = 512  # No gradient reaches farther back, which bounds memory at any period.
+
+
+@dataclass
+class Plastic:
+    """One matrix of a level, as each document has changed it."""
+
+    period: int
+    step_length: Tensor
+    weight: Tensor  # [documents, outputs, inputs]
+    gathered: Tensor
+
+    def gather(self, gradient: Tensor, position: int) -> None:
+        self.gathered = self.gathered + gradient
+        if position % self.period == 0:
+            length = matrix_norm(self.gathered, keepdim=True).clamp_min(1e-12)
+            self.weight = self.weight - self.gathered * (self.step_length / length)
+            self.gathered = torch.zeros_like(self.weight)
+
+
+class Reader:
+    """Each row is a document of its own. The model's weights are never changed.
+
+    Call `score` on up to `room` tokens, then `advance`, and so on. With `through_updates`, the
+    losses can be differentiated by the starting weights through everything that was learned.
+    """
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        documents: int,
+        adaptation: Adaptation | None = None,
+        through_updates: bool = False,
+    ) -> None:
+        self.model, self.documents, self.through_updates = model, documents, through_updates
+        self.state, self.position = State(), 0
+        self.plastic = dict(_plastic_matrices(model, adaptation, documents)) if adaptation else {}
+        # Full attention starts afresh at its trained length, where it would fail and fill memory.
+        self.context = None if model.config.window else model.trained_length
+
+    @property
+    def room(self) -> int:
+        """How many tokens may be scored before something is due."""
+        at_once = max(1, PIECE_TOKENS[self.model.device.type] // self.documents)
+        periods = [matrix.period for matrix in self.plastic.values()]
+        due = filter(None, [self.context, *periods, GRADIENT_SPAN * bool(periods)])
+        rooms = [period - self.position % period for period in due]
+        return min(rooms if periods else [*rooms, at_once])
+
+    def score(self, tokens: Tensor, targets: Tensor) -> tuple[Output, Tensor]:
+        """The model's output and each target's loss, before anything is learned from them."""
+        with torch.set_grad_enabled(bool(self.plastic) or self.through_updates):
+            # New tensors, so that a gradient by them covers this piece alone.
+            self._weights = {
+                name: x.weight.view_as(x.weight)
+                if self.through_updates
+                else x.weight.detach().requires_grad_()
+                for name, x in self.plastic.items()
+            }
+            with autocast(self.model.device):
+                output = functional_call(self.model, self._weights, (tokens, self.state))
+                losses = token_losses(output.hidden, output.embedding, targets)
+            self._loss = losses.sum()
+        self.state, self.position = output.state, self.position + tokens.shape[1]
+        return output, losses
+
+    def advance(self, rows: Tensor | None = None) -> None:
+        """Learn from the piece just scored, and go on with all documents or those in `rows`."""
+        if self.plastic:
+            weights = list(self._weights.values())
+            gradients = torch.autograd.grad(self._loss, weights, create_graph=self.through_updates)
+            for matrix, gradient in zip(self.plastic.values(), gradients, strict=True):
+                matrix.gather(gradient, self.position)
+            if not self.through_updates:
+                self.state = self.state.detach()
+        if self.context and self.position % self.context == 0:
+            self.state = State()
+        if rows is not None:
+            self.state, self.documents = self.state.select(rows), len(rows)
+            for matrix in self.plastic.values():
+                matrix.weight, matrix.gathered = matrix.weight[rows], matrix.gathered[rows]
+
+
+def _plastic_matrices(
+    model: LanguageModel, adaptation: Adaptation, documents: int
+) -> Iterator[tuple[str, Plastic]]:
+    for name, weight in model.named_parameters():
+        _, in_level, rest = name.partition(".levels.")
+        period = adaptation.periods[int(rest.split(".")[0])] if in_level else None
+        if period and weight.ndim == 2:
+            own = weight.expand(documents, -1, -1)
+            yield name, Plastic(period, adaptation.rate * weight.norm(), own, torch.zeros_like(own))
