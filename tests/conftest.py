@@ -1,4 +1,5 @@
 import os
+import tempfile
 
 import pytest
 import torch
@@ -11,9 +12,14 @@ from lpcsm.data.vocabulary import sample_passages, train_tokenizer
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "DVC_NO_ANALYTICS": "1"}
 for name in ("MLFLOW_TRACKING_URI", "DVC_ROOT"):  # Tests never touch a user's own store.
     os.environ.pop(name, None)
+os.environ["HF_MODULES_CACHE"] = (_modules := tempfile.TemporaryDirectory()).name
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=1, help="for each case of test_resume.py")
 
 
 @pytest.fixture(scope="session")

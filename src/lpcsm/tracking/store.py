@@ -1,5 +1,6 @@
 """Where MLflow keeps the runs, and how a result is written there."""
 
+import json
 import os
 import re
 import socket
@@ -42,8 +43,8 @@ def as_params(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
     for key, value in values.items():
         if isinstance(value, dict):
             flat |= as_params(value, f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = str(value)[:MAX_PARAM_LENGTH]
+        else:  # A live run's tuples must read as the lists of its result file.
+            flat[prefix + key] = str(json.loads(json.dumps(value)))[:MAX_PARAM_LENGTH]
     return flat
 
 
