@@ -305,6 +305,7 @@ stages:
       - data/results
       - pipeline/report.py
       - pipeline/results.py
+      - src/lpcsm/config/episodes.py
       - src/lpcsm/config/grid.py
       - src/lpcsm/config/model.py
       - src/lpcsm/config/train.py

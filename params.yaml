@@ -65,7 +65,7 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   a: {tokens: 102400, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.02}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
-  recall: {tokens: 1024000, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
+  recall: {tokens: 1433600, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
   continual: {tokens: 32768, length: 128, batch_tokens: 512, lr: 0.02}  # Each arm of cms.continual.
   meta: {tokens: 204800, length: 1024, batch_tokens: 2048, lr: 0.01}  # For cms.grid.meta.
 
@@ -100,13 +100,14 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
   episodes:
     max_identifiers: 4  # A row has from one to this many.
     reassigned_share: 0.25
-    answer_weight: 10  # Of the answers' tokens at first; it falls to 1...
-    answer_weight_share: 0.8  # ...over this share of the stage.
+    answer_weight: 1  # In the loss, where text has 1. More costs held-out loss.
+    answer_weight_by_variant: {transformer: 12}  # At 1, it never starts to recall at this size.
   probe:
     prompts: 200
-    gaps: [16, 48, 128, 256, 512, 1024, 2048]
+    gaps: [16, 48, 128, 256, 1024, 2048]
     identifiers: [1, 4, 16]
     conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
+    condition_gaps: [16, 48, 128, 256]  # For the last two, to save time.
   positions: {length: 2048, documents: 32}  # Held-out loss by position.
 
 cms:  # Nested Learning's Continuum Memory System. Periods count tokens.

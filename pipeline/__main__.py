@@ -6,7 +6,7 @@ from importlib import import_module
 from pathlib import Path
 
 # Run the library that DVC hashes, even in a copy of the study whose original is installed.
-sys.path.insert(0, str(Path("src").resolve()))
+sys.path.insert(0, str(Path("src" if Path("src/lpcsm").exists() else "data/library").resolve()))
 
 from lpcsm.errors import exit_with_message
 from pipeline.stage import Stage

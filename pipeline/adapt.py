@@ -15,10 +15,11 @@ from lpcsm.files import write_json
 from lpcsm.layout import tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.training.device import choose_device, describe
+from lpcsm.training.device import choose_device, describe, explain_memory
 from pipeline.stage import Stage
 
 
+@explain_memory("Lower cms.reading.documents")
 def run(stage: Stage) -> None:
     this = stage.run
     config = stage.param("cms.reading", Reading)

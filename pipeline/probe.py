@@ -8,10 +8,11 @@ from lpcsm.files import write_json
 from lpcsm.layout import tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.recall.probe import run_probe
-from lpcsm.training.device import choose_device, describe
+from lpcsm.training.device import choose_device, describe, explain_memory
 from pipeline.stage import Stage
 
 
+@explain_memory("Lower the probe's `gaps`, or recall.positions.length")
 def run(stage: Stage) -> None:
     this = stage.run
     trained_to_recall = this.stage == "recall"

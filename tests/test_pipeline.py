@@ -10,6 +10,7 @@ from studies import SOURCE, stages_run
 
 import lpcsm
 from lpcsm.data.documents import read_documents
+from lpcsm.layout import META_ARMS
 
 AFTER_A = {"train_b@full-0", "train_b_fixed@0", "train_c@full-0", "probe_c@full-0"}
 RECALL = {"train_recall@full-0", "probe_recall@full-0"}
@@ -89,6 +90,19 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}
     assert "wide" not in set(runs.variant)
+
+
+def test_the_meta_stage_has_a_control_and_both_are_scored_by_adapting(study):
+    study.set({"cms.grid.meta": ["full"]})
+    arms = {f"{kind}_meta@full-{arm}-0" for kind in ("train", "adapt") for arm in META_ARMS}
+    assert study.repro() == arms | {"report"}
+    adapting, control = (
+        study.read_json(f"data/results/train/meta/full_{arm}-0.json")["curve"] for arm in META_ARMS
+    )
+    assert adapting[0] == control[0]
+    assert adapting[1]["lm_loss"] != control[1]["lm_loss"]
+    scored = pd.read_csv(study.root / "reports/adapt.csv").groupby("variant").levels.agg(list)
+    assert scored.to_dict() == {"full": [0, 1, 2], "full_adapting": [0, 2], "full_control": [0, 2]}
 
 
 def test_editing_the_model_or_the_users_text_reruns_what_used_it(study):

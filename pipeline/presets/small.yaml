@@ -132,8 +132,7 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
   episodes:
     max_identifiers: 16  # A row has from one to this many.
     reassigned_share: 0.25
-    answer_weight: 10  # Of the answers' tokens at first; it falls to 1...
-    answer_weight_share: 0.8  # ...over this share of the stage.
+    answer_weight: 4  # In the loss, where text has 1. More costs held-out loss.
   probe:
     prompts: 200
     gaps: [64, 256, 1024, 2048, 4096, 8192, 16384]

@@ -1,19 +1,29 @@
 """LPC-SM, a long-context language model of local attention, memories and predictive correction."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pathlib import Path
+    from lpcsm.inference.generation import generate
+    from lpcsm.inference.loading import load
+    from lpcsm.inference.probing import probe
+    from lpcsm.inference.scoring import evaluate
+    from lpcsm.nested.levels import Component, order_levels
 
-    from lpcsm.model.language_model import LanguageModel
+__all__ = ["Component", "evaluate", "generate", "load", "order_levels", "probe"]
 
-__all__ = ["load"]
+_HOMES = {
+    "Component": "nested.levels",
+    "evaluate": "inference.scoring",
+    "generate": "inference.generation",
+    "load": "inference.loading",
+    "order_levels": "nested.levels",
+    "probe": "inference.probing",
+}
 
 
-def load(checkpoint: str | Path, device: str = "cpu") -> LanguageModel:
-    """Open a checkpoint as a model in eval mode, with its tokenizer."""
-    from lpcsm.model import checkpoint as files  # Imported late: torch takes seconds.
-
-    return files.load(checkpoint).to(device)
+def __getattr__(name: str) -> Any:
+    """Imported on first use: torch takes seconds, and `lpcsm --help` should not."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lpcsm' has no attribute {name!r}")
+    return getattr(import_module(f"lpcsm.{_HOMES[name]}"), name)

@@ -1,10 +1,13 @@
 """The `lpcsm` command. It only parses: the work, and every slow import, is in `commands/`."""
 
-import argparse
+from argparse import ArgumentParser as Parser
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
 from lpcsm.errors import exit_with_message
+
+SOURCE = "a file, folder, glob or Hub source; or general, math or long, for their held-out text"
 
 
 def positive(text: str) -> int:
@@ -13,20 +16,40 @@ def positive(text: str) -> int:
     return value
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("lpcsm", description="Train LPC-SM and test its claims.")
+def period(text: str) -> int | None:
+    return None if text == "never" else positive(text)
+
+
+def build_parser() -> Parser:
+    parser = Parser("lpcsm", description="Train LPC-SM and test its claims.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str) -> Parser:
         return commands.add_parser(name, help=summary, description=summary)
+
+    _study_commands(command)
+    _model_commands(command)
+    return parser
+
+
+def _study_commands(command: Callable[[str, str], Parser]) -> None:
+    init = command("init", "make a study in a new folder")
+    init.add_argument("folder", type=Path)
 
     preset = command("preset", "replace params.yaml with a preset, keeping a copy of hand edits")
     preset.add_argument("name", help="smoke, quick, small, paper, or your own in pipeline/presets")
 
+    command("plan", "say what would rerun, and at what cost")
+
     repro = command("repro", "run `dvc repro`, with independent stages at once")
-    repro.add_argument(
-        "-j", "--jobs", type=int, help="default: one for each GPU, or else each core"
-    )
+    repro.add_argument("-j", "--jobs", type=int, help="default: one for each GPU, or else core")
+
+    ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
+    ui.add_argument("--port", type=int, default=5000)
+
+    levels = command("levels", "list a variant's parts and optimizers by how often they update")
+    levels.add_argument("variant", nargs="?", default="full", help="default: full")
+    levels.add_argument("--adapt", action="store_true", help="with the levels of cms.reading")
 
     bench = command("bench", "time training and generation at the size that params.yaml sets")
     bench.add_argument("--models", nargs="+", metavar="NAME", help="variants, or gpt2")
@@ -38,13 +61,55 @@ def build_parser() -> argparse.ArgumentParser:
     bench.add_argument("--seconds", type=float, default=2, help="of timed steps for each case")
     bench.add_argument("--out", type=Path, metavar="FOLDER", help="default: reports/bench")
 
-    levels = command("levels", "list a variant's parts and optimizers by how often they update")
-    levels.add_argument("variant", nargs="?", default="full", help="default: full")
-    levels.add_argument("--adapt", action="store_true", help="with the levels of cms.reading")
 
-    ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
-    ui.add_argument("--port", type=int, default=5000)
-    return parser
+def _model_commands(command: Callable[[str, str], Parser]) -> None:
+    def with_model(name: str, summary: str) -> Parser:
+        parser = command(name, summary)
+        parser.add_argument(
+            "checkpoint", type=Path, help="such as data/models/c/full-0.safetensors"
+        )
+        parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
+        parser.add_argument("--threads", type=positive, help="default: one for each core")
+        return parser
+
+    def with_text(parser: Parser, required: bool) -> Parser:
+        either = parser.add_mutually_exclusive_group(required=required)
+        either.add_argument("text", nargs="?", default="")
+        either.add_argument("--file", type=Path, help="in place of the text")
+        return parser
+
+    generate = with_text(with_model("generate", "continue a text"), required=False)
+    generate.add_argument("--max-tokens", type=positive, default=200)
+    generate.add_argument("--temperature", type=float, default=0.8, help="0 is greedy")
+    generate.add_argument("--top-p", type=float, default=0.95)
+    generate.add_argument("--seed", type=int)
+
+    score = with_model("eval", "loss and bits per byte on any text")
+    score.add_argument("source", help=SOURCE)
+    score.add_argument("--text-field", default="text", help="in JSON Lines and parquet")
+    score.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
+    score.add_argument("--limit", type=positive, metavar="DOCUMENTS")
+    score.add_argument("--adapt", action="store_true", help="learn from what has been scored")
+    score.add_argument("--periods", nargs="+", type=period, help="a level each: tokens, or never")
+    score.add_argument("--rate", type=float, help="a step's length, as a share of its matrix's")
+    score.add_argument("--json", dest="as_json", action="store_true")
+
+    probe = with_model("probe", "state identifiers, and ask for them after a gap")
+    probe.add_argument("--gaps", nargs="+", type=positive, metavar="TOKENS")
+    probe.add_argument("--identifiers", nargs="+", type=positive, default=[1], metavar="COUNT")
+    conditions = ["wiped", "unseen_phrasing", "reassigned"]
+    probe.add_argument("--conditions", nargs="+", choices=conditions, default=[])
+    probe.add_argument("--prompts", type=positive, default=200)
+    probe.add_argument("--filler", default="long", help=f"{SOURCE} (default: long)")
+    probe.add_argument("--seed", type=int, default=0)
+    probe.add_argument("--json", dest="as_json", action="store_true")
+
+    inspect = with_model("inspect", "draw each token's mismatch, sparse ratio and memory writes")
+    with_text(inspect, required=True).add_argument("--out", type=Path, default="inspect.html")
+
+    export = command("export", "write a folder that Hugging Face transformers loads")
+    export.add_argument("checkpoint", type=Path)
+    export.add_argument("folder", type=Path)
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -2,6 +2,9 @@
 
 import json
 import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,18 @@ def write_whole(path: Path, *parts: bytes) -> None:
     except OSError as error:
         aside.unlink(missing_ok=True)
         raise OSError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A place to fill, whose contents move to `path` on success. That must be absent or empty."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise FileExistsError(f"{path} exists and is not an empty folder; choose another")
+    path.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path) as aside:
+        yield Path(aside)
+        for entry in list(Path(aside).iterdir()):
+            entry.rename(path / entry.name)
 
 
 def write_json(path: Path, value: object) -> None:

@@ -14,6 +14,7 @@ import torch
 from lpcsm.benchmark.flops import forward_flops
 from lpcsm.config.study import Study
 from lpcsm.data.batches import Batch
+from lpcsm.evaluation.held_out import measure
 from lpcsm.layout import BASE
 from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.sizing import match_size
@@ -36,22 +37,23 @@ class Case:
     seconds: float  # Of timed training steps.
 
 
-def measure_training(case: Case) -> dict[str, Any]:
-    study, device = case.study, choose_device(case.study.runtime)
-    rows = max(1, case.batch_tokens // case.length)
-    tokens = np.random.default_rng(0).integers(
-        study.tokenizer.vocabulary, size=(rows, case.length + 1)
-    )
-    batch, idle = Batch(tokens, np.ones((rows, case.length), np.float32)), _peak_bytes(device)
+def measure_rates(case: Case) -> tuple[float, float]:
+    """Tokens a second in training, and in scoring."""
+    device = choose_device(case.study.runtime)
     with explain_memory():
         model = _build(case).to(device)
-        step = Step(model, study.optimizer, study.loss, study.runtime, batch.weights.size)
-        # Compiling, and capturing the graph, happen in the first steps.
-        warm_ups = EAGER_STEPS + 1 if device.type == "cuda" else 1
-        first = _time(lambda: step(batch, 1e-4), device, warm_ups)
-        times = _time(lambda: step(batch, 1e-4), device, MIN_CALLS, case.seconds)
+        rows = np.tile(_batch(case).tokens, (2, 1))
+        scoring = min(_time(lambda: measure(model, rows), device, 2))
+        return _train(case, model)[0], rows[:, 1:].size / scoring
+
+
+def measure_training(case: Case) -> dict[str, Any]:
+    study, device = case.study, choose_device(case.study.runtime)
+    idle = _peak_bytes(device)
+    with explain_memory():
+        model = _build(case).to(device)
+        rate, compile_seconds = _train(case, model)
         memory = _peak_bytes(device) - idle
-    rate = batch.weights.size / median(times)
     flops = 3 * forward_flops(model.config, study.tokenizer.vocabulary, case.length)
     return {
         "parameters": count_parameters(model),
@@ -60,7 +62,7 @@ def measure_training(case: Case) -> dict[str, Any]:
         "train_tokens_per_second": rate,
         "peak_megabytes": memory / 1e6,
         "utilisation": rate * flops / _peak_flops(device),
-        "compile_seconds": max(0.0, sum(first) - warm_ups * median(times)),
+        "compile_seconds": compile_seconds,
     }
 
 
@@ -97,6 +99,23 @@ def measure_generation(case: Case) -> dict[str, Any]:
         "decode_tokens_per_second": case.sequences / decode_seconds,
         "state_megabytes": size / 1e6,
     }
+
+
+def _batch(case: Case) -> Batch:
+    rows, vocabulary = max(1, case.batch_tokens // case.length), case.study.tokenizer.vocabulary
+    tokens = np.random.default_rng(0).integers(vocabulary, size=(rows, case.length + 1))
+    return Batch(tokens, np.ones((rows, case.length), np.float32))
+
+
+def _train(case: Case, model: LanguageModel) -> tuple[float, float]:
+    """Tokens a second, and the seconds that the first steps took over the usual."""
+    study, batch = case.study, _batch(case)
+    step = Step(model, study.optimizer, study.loss, study.runtime, batch.weights.size)
+    # Compiling, and capturing the graph, happen in the first steps.
+    warm_ups = EAGER_STEPS + 1 if model.device.type == "cuda" else 1
+    first = _time(lambda: step(batch, 1e-4), model.device, warm_ups)
+    usual = median(_time(lambda: step(batch, 1e-4), model.device, MIN_CALLS, case.seconds))
+    return batch.weights.size / usual, max(0.0, sum(first) - warm_ups * usual)
 
 
 def _build(case: Case) -> LanguageModel:

@@ -9,9 +9,9 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from dvc.exceptions import DvcException
 from dvc.repo import Repo
 
+from lpcsm.commands.graph import is_stale, open_repo
 from lpcsm.commands.root import enter_study
 from lpcsm.commands.slots import plan_slots
 from lpcsm.config.study import Study
@@ -21,17 +21,12 @@ from lpcsm.errors import InputError
 def run(jobs: int | None) -> None:
     enter_study()
     slots = plan_slots(Study.read(Path("params.yaml")).runtime, jobs)
-    # Stages call `python`, which must be this one whether or not its environment is active.
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    try:
-        with Repo(_wait_for_lock=True) as repo:
-            _run_graph(repo, slots)
-    except DvcException as error:
-        raise InputError(str(error)) from None
+    with open_repo() as repo:
+        _run_graph(repo, slots)
 
 
 def _run_graph(repo: Repo, slots: list[dict[str, str]]) -> None:
-    graph = repo.index.graph  # Each stage points at those that it needs.
+    graph = repo.index.graph
 
     @cache
     def depth(stage: Any) -> int:
@@ -50,7 +45,7 @@ def _run_graph(repo: Repo, slots: list[dict[str, str]]) -> None:
             if ready and slots and not failed:
                 stage = ready.pop(0)
                 finished += 1
-                if not _is_stale(repo, stage):
+                if not is_stale(repo, stage):
                     order.done(stage)
                     continue
                 print(f"[{finished}/{len(graph)}] Running stage '{stage.addressing}'", flush=True)
@@ -66,11 +61,6 @@ def _run_graph(repo: Repo, slots: list[dict[str, str]]) -> None:
                     order.done(stage)
     if failed:
         raise InputError(f"{', '.join(failed)} failed, for the reason above; finished work is kept")
-
-
-def _is_stale(repo: Repo, stage: Any) -> bool:
-    with repo.lock:
-        return not stage.frozen and stage.changed()
 
 
 def _reproduce(name: str, slot: dict[str, str]) -> int:

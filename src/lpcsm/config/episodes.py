@@ -1,12 +1,13 @@
 """`recall.episodes`: the identifiers that the recall stage mixes into its text."""
 
+from pydantic import Field
+
 from lpcsm.config.base import Count, Positive, Section, Share
 
 
 class Episodes(Section):
     max_identifiers: Count
     reassigned_share: Share = 0.25
-    answer_weight: Positive = 10.0
-    """At the start, where it gets recall going. Kept up, it would cost held-out loss..."""
-    answer_weight_share: Share = 0.8
-    """...so it falls to 1 over this share of the stage."""
+    answer_weight: Positive = 4.0
+    answer_weight_by_variant: dict[str, Positive] = Field({})
+    """For a variant that does not start to recall at the usual weight."""

@@ -19,6 +19,8 @@ class ProbeConfig(Section):
     )
     conditions: Annotated[list[Condition], AfterValidator(distinct)] = Field([])
     """Asked beside `standard`, with one identifier."""
+    condition_gaps: Annotated[list[Gap], AfterValidator(distinct)] = Field([])
+    """In place of `gaps`, for the conditions that need prompts of their own."""
     seed: Seed = 0
 
 

@@ -77,9 +77,14 @@ class Study(Section):
                 f"stage B compares adaptive with fixed sparsity, so `{BASE}` needs "
                 "model.predictive_coding and model.sparse_control; switch them off in a variant"
             )
+        for key, probe in (("probe", self.probe), ("recall.probe", self.recall.probe)):
+            if 1 not in probe.identifiers:
+                raise ValueError(f"{key}.identifiers must list 1, which the report rests on")
+        weighted = self.recall.episodes.answer_weight_by_variant
         subsets: list[tuple[str, Iterable[object], str, Container[object]]] = [
             ("recall.grid.variants", self.recall.grid.variants, "continued", grid.continued),
             ("recall.grid.seeds", self.recall.grid.seeds, "seeds", grid.seeds),
+            ("recall.episodes.answer_weight_by_variant", weighted, "variants", grid.variants),
             ("cms.grid.reading", cms.reading, "variants", grid.variants),
             ("cms.grid.meta", cms.meta, "variants", grid.variants),
         ]

@@ -37,7 +37,7 @@ def _from_text(location: str, corpus: Corpus) -> Documents:
         number, line = numbered
         return {"file": 0, "line": number, "paragraph": line.isspace()}[corpus.text_unit]
 
-    with closing(_lines(location)) as lines:
+    with closing(stream_lines(location)) as lines:
         for _, group in groupby(lines, document_of):
             parts, size = [], 0
             for number, line in group:
@@ -50,7 +50,7 @@ def _from_text(location: str, corpus: Corpus) -> Documents:
 
 def _from_json_lines(location: str, corpus: Corpus) -> Documents:
     # Read as lines: the JSON loader fails where records differ in their other fields.
-    with closing(_lines(location)) as lines:
+    with closing(stream_lines(location)) as lines:
         for number, line in lines:
             if not line.strip():
                 continue
@@ -94,7 +94,7 @@ def _require_small(characters: int, place: str) -> None:
         )
 
 
-def _lines(location: str) -> Generator[tuple[int, str], None, None]:
+def stream_lines(location: str) -> Generator[tuple[int, str], None, None]:
     # The stream under `datasets`' text loader, which ignores `encoding` for compressed files and
     # has no limit on a line. Bytes that are not UTF-8 are let through until their line is known.
     compression = COMPRESSIONS.get(Path(location).suffix.lower())

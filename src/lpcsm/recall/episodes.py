@@ -19,15 +19,14 @@ class Sentence(NamedTuple):
 
 class EpisodeBatches:
     def __init__(
-        self, text: TextBatches, tokenizer: Tokenizer, config: Episodes, steps: int
+        self, text: TextBatches, tokenizer: Tokenizer, config: Episodes, variant: str
     ) -> None:
-        self.text, self.tokenizer, self.config, self.steps = text, tokenizer, config, steps
+        self.text, self.tokenizer, self.config = text, tokenizer, config
+        self.answer_weight = config.answer_weight_by_variant.get(variant, config.answer_weight)
 
     def __call__(self, step: int) -> Batch:
         random = Random(repr((self.text.seed, step)))
         batch = self.text(step)
-        ends = [0, self.config.answer_weight_share * self.steps]
-        answer_weight = np.interp(step, ends, [self.config.answer_weight, 1])
         for tokens, weights in zip(*batch, strict=True):
             sentences = self._sentences(random, room=len(tokens))
             text = tokens[: len(tokens) - sum(len(s.tokens) for s in sentences)].copy()
@@ -40,7 +39,7 @@ class EpisodeBatches:
                 # Random names and identifiers cannot be predicted: their loss is only noise.
                 weights[max(0, end - len(ids) - 1) : end - 1] = 0
                 if is_question:
-                    weights[: end - 1][ANSWER] = answer_weight
+                    weights[: end - 1][ANSWER] = self.answer_weight
             tokens[end:] = text[used:]
         return batch
 

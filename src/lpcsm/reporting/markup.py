@@ -1,14 +1,17 @@
 """Write Markdown, and turn it into one self-contained page."""
 
 import base64
+import html
+import math
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import pandas as pd
 from markdown_it import MarkdownIt
 
-from lpcsm.reporting.statistics import Interval
+if TYPE_CHECKING:
+    from lpcsm.reporting.statistics import Interval
 
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2330; background: #fff;
@@ -37,12 +40,12 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], aligned: bool
 
 
 def number(value: float, spec: str = ".3f") -> str:
-    return "n/a" if pd.isna(value) else format(value, spec).replace("-", "−")
+    return "n/a" if math.isnan(value) else format(value, spec).replace("-", "−")
 
 
-def with_interval(interval: Interval, spec: str = "+.4f") -> str:
+def with_interval(interval: "Interval", spec: str = "+.4f") -> str:
     mean, low, high = (number(value, spec) for value in interval)
-    return mean if pd.isna(interval.low) else f"{mean} ({low}\u00a0to\u00a0{high})"
+    return mean if math.isnan(interval.low) else f"{mean} ({low}\u00a0to\u00a0{high})"
 
 
 def as_page(markdown: str, folder: Path, title: str) -> str:
@@ -52,8 +55,12 @@ def as_page(markdown: str, folder: Path, title: str) -> str:
 
     body = MarkdownIt("commonmark", {"html": False}).enable("table").render(markdown)
     body = re.sub(r'<img src="(figures/\w+\.png)"', inline, body)
+    return page(title, body)
+
+
+def page(title: str, body: str, style: str = "") -> str:
     return (
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{title}</title>\n<style>{STYLE}</style>\n{body}</html>\n"
+        f"<title>{html.escape(title)}</title>\n<style>{STYLE}{style}</style>\n{body}</html>\n"
     )

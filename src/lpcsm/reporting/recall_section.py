@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
+from lpcsm.config.episodes import Episodes
 from lpcsm.reporting.markup import number, table
 from lpcsm.reporting.plotting import (
     GREY,
@@ -20,6 +21,7 @@ from lpcsm.reporting.plotting import (
 )
 from lpcsm.reporting.tables import Tables, select
 from lpcsm.reporting.training_section import loss_table
+from lpcsm.results import Results
 
 CONDITIONS = {
     "standard": "as trained",
@@ -29,7 +31,7 @@ CONDITIONS = {
 }
 
 
-def recall_section(tables: Tables, folder: Path) -> list[str]:
+def recall_section(results: Results, tables: Tables, folder: Path) -> list[str]:
     probe, colour = select(tables.probe, stage="recall"), colours(tables.runs.variant)
     if probe.empty:
         return []
@@ -42,6 +44,7 @@ def recall_section(tables: Tables, folder: Path) -> list[str]:
         f"occur in no training text. A point is {probe.prompts.max():,} prompts, over {seeds} "
         f"seed{'s' * (seeds > 1)}; exact means all six symbols. Past its trained length, full "
         "attention gets rescaled rotary positions. The losses are on text with no episodes.",
+        *_answer_weights(results),
         loss_table(select(tables.runs, stage="recall")),
         "Exact recall by gap and by how many identifiers were stated. A cell is blank where the "
         "other statements cannot fit in the gap.",
@@ -69,6 +72,16 @@ def recall_section(tables: Tables, folder: Path) -> list[str]:
         "documents. Each stretch is other text, so compare the lines with each other.",
         embed(_positions(tables.positions, probe, colour), folder, "positions", "Loss by position"),
     ]
+
+
+def _answer_weights(results: Results) -> list[str]:
+    about = next(r["about"] for r in results["train"] if r["about"]["stage"] == "recall")
+    episodes = Episodes(**about["params"]["recall.episodes"])
+    others = "".join(
+        f"; for `{variant}`, {weight:g}, which changes its held-out loss too"
+        for variant, weight in episodes.answer_weight_by_variant.items()
+    )
+    return [f"An answer's tokens weigh {episodes.answer_weight:g} in the loss{others}."]
 
 
 def _conditions_table(probe: pd.DataFrame) -> str:

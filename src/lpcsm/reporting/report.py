@@ -39,7 +39,7 @@ def write_report(results: Results, folder: Path) -> None:
         *claims_section(tables, claims),
         *training_section(tables, folder),
         *probe_section(tables, folder),
-        *recall_section(tables, folder),
+        *recall_section(results, tables, folder),
         *levels_section(results, tables, folder),
         *continual_section(results, tables, folder),
         *adapt_section(tables, folder),

@@ -12,6 +12,10 @@ from lpcsm.errors import InputError
 from lpcsm.ops.dispatch import is_modern_gpu
 
 PIECE_TOKENS = {"cpu": 4096, "cuda": 65_536}
+TRAINING_ADVICE = (
+    "Lower runtime.micro_batch_tokens, which leaves the batch as it is; "
+    "if one row is too much, lower this stage's `length` or model.width"
+)
 
 
 def choose_device(runtime: Runtime) -> torch.device:
@@ -48,7 +52,7 @@ def describe(device: torch.device) -> str:
 
 
 @contextmanager
-def explain_memory() -> Iterator[None]:
+def explain_memory(advice: str = TRAINING_ADVICE) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, MemoryError) as error:
@@ -56,7 +60,4 @@ def explain_memory() -> Iterator[None]:
         full = isinstance(error, torch.OutOfMemoryError | MemoryError)
         if not full and "can't allocate memory" not in str(error):
             raise
-        raise InputError(
-            "out of memory. Lower runtime.micro_batch_tokens, which leaves the batch as it is; "
-            "if one row is too much, lower this stage's `length` or model.width"
-        ) from None
+        raise InputError(f"out of memory. {advice}") from None

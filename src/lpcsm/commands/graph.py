@@ -1,0 +1,25 @@
+"""The study's stages, as DVC sees them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dvc.exceptions import DvcException
+from dvc.repo import Repo
+
+from lpcsm.errors import InputError
+
+
+@contextmanager
+def open_repo() -> Iterator[Repo]:
+    """In `repo.index.graph`, each stage points at those that it needs."""
+    try:
+        with Repo(_wait_for_lock=True) as repo:
+            yield repo
+    except DvcException as error:
+        raise InputError(str(error)) from None
+
+
+def is_stale(repo: Repo, stage: Any) -> bool:
+    with repo.lock:
+        return not stage.frozen and stage.changed()

@@ -1,0 +1,61 @@
+"""The checkpoint and the text that a command is pointed at."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from lpcsm.commands.root import find_study
+from lpcsm.config.base import validate
+from lpcsm.config.data import CORPORA, Corpus
+from lpcsm.config.runtime import Runtime
+from lpcsm.corpora.readers import (
+    MAX_DOCUMENT_CHARACTERS,
+    NOT_UTF8,
+    stream_documents,
+    stream_lines,
+    sympy_docstrings,
+)
+from lpcsm.corpora.sources import file_format, list_files
+from lpcsm.data.documents import read_documents
+from lpcsm.errors import InputError
+from lpcsm.inference.loading import load
+from lpcsm.layout import corpus_folder
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.training.device import choose_device
+
+
+def open_model(checkpoint: Path, device: str, threads: int | None) -> LanguageModel:
+    runtime = validate(Runtime, {"device": device, "threads": threads or os.cpu_count() or 1})
+    return load(checkpoint, choose_device(runtime))
+
+
+def open_documents(
+    source: str, text_field: str = "text", text_unit: str = "file"
+) -> Iterator[str | Iterable[str]]:
+    """The held-out side of one of the study's corpora, or all of any other source."""
+    if source in CORPORA:
+        folder = find_study() / corpus_folder(source)
+        if not folder.exists():
+            raise InputError(f"the corpus {source} has not been drawn yet: run `dvc repro corpus`")
+        yield from read_documents(folder, "held_out")
+    elif source == "package:sympy":
+        yield from sympy_docstrings()
+    else:
+        given = {"source": source, "text_field": text_field, "text_unit": text_unit}
+        corpus = validate(Corpus, given | {"megabytes": 1})  # The budget is not used here.
+        for location, _ in list_files(corpus):
+            if file_format(location) == "text" and text_unit == "file":
+                yield (line for _, line in stream_lines(location))  # It may be of any length.
+            else:
+                documents = stream_documents(location, corpus)
+                yield from (document.replace("\r\n", "\n") for document in documents)
+
+
+def read_text(text: str, file: Path | None) -> str:
+    if file is None:
+        if NOT_UTF8.search(text):
+            raise InputError("the text is not UTF-8")
+        return text
+    if file.stat().st_size > MAX_DOCUMENT_CHARACTERS:
+        raise InputError(f"{file} is over {MAX_DOCUMENT_CHARACTERS:,} bytes")
+    return "".join(line for _, line in stream_lines(str(file)))

@@ -1,0 +1,1 @@
+"""Our model and tokenizer behind the interfaces of Hugging Face `transformers`."""

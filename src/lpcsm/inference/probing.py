@@ -1,0 +1,38 @@
+"""The delayed-identifier probe, with any text as its filler."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from lpcsm.config.base import validate
+from lpcsm.config.probe import ProbeConfig
+from lpcsm.errors import InputError
+from lpcsm.inference.scoring import Text
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.recall.probe import Row, run_probe
+
+MIN_FILLER_TOKENS = 1_000_000  # Read, if there are so many; shorter text is repeated.
+
+
+def probe(
+    model: LanguageModel,
+    filler: str | Iterable[Text],
+    *,
+    gaps: Sequence[int] | None = None,
+    identifiers: Sequence[int] = (1,),
+    conditions: Sequence[str] = (),
+    prompts: int = 200,
+    seed: int = 0,
+) -> list[Row]:
+    """Rows as in probe.csv. By default, gaps run from 1/8 to 4 times the trained length."""
+    gaps = gaps or [max(model.trained_length, 8) * eighths // 8 for eighths in (1, 4, 8, 32)]
+    asked = {"gaps": gaps, "identifiers": identifiers, "conditions": conditions}
+    config = validate(ProbeConfig, asked | {"prompts": prompts, "seed": seed})
+    documents = [filler] if isinstance(filler, str) else filler
+    lines = chain.from_iterable([x] if isinstance(x, str) else x for x in documents)
+    wanted = max(MIN_FILLER_TOKENS, 2 * max(config.gaps))
+    text = np.fromiter(islice(model.tokenizer.encode_stream(lines), wanted), np.int64)
+    if not len(text):
+        raise InputError("the filler holds no text")
+    return run_probe(model, text, config)

@@ -1,0 +1,56 @@
+"""A model's loss on any text."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from lpcsm.config.adaptation import Adaptation
+from lpcsm.config.base import validate
+from lpcsm.errors import InputError
+from lpcsm.evaluation.documents import score_documents
+from lpcsm.model.language_model import LanguageModel
+
+FIRST_PERIOD, PERIOD_RATIO = 256, 4
+
+Text = str | Iterable[str]
+"""A document, whole or as its lines."""
+
+
+class Score(NamedTuple):
+    loss: float  # Nats a token.
+    bits_per_byte: float
+    documents: int
+    tokens: int
+    bytes: int
+
+
+def evaluate(
+    model: LanguageModel,
+    documents: str | Iterable[Text],
+    *,
+    adapt: bool = False,
+    periods: Sequence[int | None] | None = None,
+    rate: float | None = None,
+) -> Score:
+    """Score each document from an empty state. With `adapt`, CMS levels learn as it is read."""
+    adaptation = None
+    if adapt:
+        usual = [FIRST_PERIOD * PERIOD_RATIO**i for i in range(len(model.config.cms_periods))]
+        settings = {"periods": periods or usual} | ({} if rate is None else {"rate": rate})
+        adaptation = validate(Adaptation, settings)
+    elif periods or rate is not None:
+        raise InputError("periods and a rate have no effect unless you also ask to adapt")
+    texts = [documents] if isinstance(documents, str) else documents
+    streams = (model.tokenizer.encode_stream([x] if isinstance(x, str) else x) for x in texts)
+    total, count, size, tokens = 0.0, 0, 0, 0
+    with tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None) as progress:
+        for start, piece, losses in score_documents(model, streams, adaptation):
+            total, tokens = total + float(losses.sum()), tokens + len(piece)
+            count += start == 0 and len(piece) > 0
+            size += int(model.tokenizer.byte_lengths[piece].sum())
+            progress.update(len(piece))
+    if not tokens:
+        raise InputError("there is no text to score")
+    return Score(total / tokens, total / math.log(2) / size, count, tokens, size)

@@ -1,0 +1,47 @@
+"""A study made by a wheel, outside the checkout; and what `lpcsm plan` foresees."""
+
+import re
+import sys
+import zipfile
+
+from hatchling.builders.wheel import WheelBuilder
+from samples import ROOT
+from studies import StudyCopy
+
+
+def planned(study):
+    rows = re.findall(r"^\| +(\w+) \| +(\d+) \|", study.run("lpcsm", "plan"), re.MULTILINE)
+    return {name: int(runs) for name, runs in rows}
+
+
+def test_a_wheel_makes_a_study_whose_stages_follow_the_installed_code(tmp_path):
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path / "installed")
+    outside, study = StudyCopy(tmp_path), StudyCopy(tmp_path / "my study")
+    for each in (outside, study):
+        each.env["PYTHONPATH"] = str(tmp_path / "installed")
+    assert "installed" in outside.run(sys.executable, "-c", "import lpcsm; print(lpcsm.__file__)")
+    outside.run("lpcsm", "init", "my study")
+    assert "not an empty folder" in outside.run("lpcsm", "init", "my study", fails=True)
+    study.run("lpcsm", "preset", "smoke")
+    study.set({"tracking.live": False})
+    assert "train_a@full-0" in study.repro("train_a@full-0")
+    assert study.repro("train_a@full-0") == {"library"}
+    outside.append("installed/lpcsm/ops/scan.py", "# A new version.\n")
+    assert study.repro("train_a@full-0") == {"library", "code_step", "code_train", "train_a@full-0"}
+
+
+def test_the_plan_lists_what_would_rerun_and_runs_nothing(study):
+    assert "Nothing would rerun" in study.run("lpcsm", "plan")
+    study.set({"train.c.lr": 0.001})
+    expected = ["budgets", "train_c", "probe_c", "train_recall", "probe_recall", "report"]
+    assert planned(study) == dict.fromkeys(expected, 1)
+    assert study.run("git", "status", "--short").split() == ["M", "params.yaml"]
+
+
+def test_the_levels_command_numbers_a_variants_levels(finished):
+    lines = finished.run("lpcsm", "levels", "--adapt").splitlines()
+    assert [line.split()[-1] for line in lines[:5]] == [
+        *("attention", "memory", "memory", "(reading)", "(reading)")
+    ]
+    assert "choose from full" in finished.run("lpcsm", "levels", "absent", fails=True)
