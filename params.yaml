@@ -101,6 +101,7 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
     max_identifiers: 4  # A row has from one to this many.
     reassigned_share: 0.25
     answer_weight: 1  # In the loss, where text has 1. More costs held-out loss.
+    head_start: 6  # Added at first. Without it, some seeds learn to recall digits alone.
     answer_weight_by_variant: {transformer: 12}  # At 1, it never starts to recall at this size.
   probe:
     prompts: 200
@@ -128,7 +129,7 @@ cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
     length: 4096
     documents: 16
     rate: 0.03  # A step's length, as a share of its matrix's.
-    periods: [[128], [128, 512], [64, 256, 1024]]  # An arm each.
+    periods: [[64], [64, 256], [64, 256, 1024]]  # An arm each.
   meta: {periods: [64, 256, 1024], rate: 0.03}
 
 runtime:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from lpcsm.config.cms import Continual
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume
@@ -45,7 +47,8 @@ def run(stage: Stage) -> None:
         }
 
     rows: list[dict[str, Any]] = [{"arm": "start", "kind": "start", "lr": 0} | losses(parent)]
-    for index, arm in enumerate(list_arms(config, budget.lr)):
+    arms = tqdm(list_arms(config, budget.lr), this.name, unit="arm", mininterval=5)
+    for index, arm in enumerate(arms):
         finished = stage.scratch / f"{index}.json"  # Kept, so that a killed sweep goes on here.
         if not finished.exists():
             batches = with_replay(new, old, config.replay_share) if arm.kind == "replay" else new
@@ -73,10 +76,9 @@ def _train(
     step = Step(model, optimizer, loss, runtime, budget.batch_tokens)
     snapshots = Snapshots(scratch, step.state)
     every_seconds = stage.param("resume", Resume).every_seconds
-    label = f"{arm.name} at lr {arm.lr:g}"
     try:
         with explain_memory():
-            Loop(step, batches, budget, snapshots, every_seconds).run(label)
+            Loop(step, batches, budget, snapshots, every_seconds).run(None)
     except InputError as error:
-        raise InputError(f"{label}: {error}") from None
+        raise InputError(f"{arm.name} at lr {arm.lr:g}: {error}") from None
     return model

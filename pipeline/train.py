@@ -111,7 +111,9 @@ def _batches(
     text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()])
     if this.stage != "recall":
         return text
-    return EpisodeBatches(text, tokenizer, stage.param("recall.episodes", Episodes), this.variant)
+    return EpisodeBatches(
+        text, tokenizer, stage.param("recall.episodes", Episodes), this.variant, budget.steps
+    )
 
 
 def _about(

@@ -36,7 +36,7 @@ def empty_past(config):
     zero = torch.zeros(config.width, dtype=torch.float64)
     return SimpleNamespace(
         raw_key=zero,
-        recent=[zero] * 4,
+        recent=[zero] * 8,
         matrices=None,
         keys=[],
         values=[],
@@ -134,9 +134,9 @@ def signature(token, channel, prime=2**31 - 1):
 def associative_memory(part, config, past, h, token):
     heads, size = config.memory_heads, config.width // config.memory_heads
     x = 0.3 * h + torch.tensor([signature(int(token), c) for c in range(config.width)])
-    before = (part.taps * stack(past.recent[-4:])).sum(0)
+    before = (part.taps * stack(past.recent[-8:])).sum(0)
     past.recent.append(x)
-    now = (part.taps * stack(past.recent[-4:])).sum(0)
+    now = (part.taps * stack(past.recent[-8:])).sum(0)
     key, query = (normalize((part.address.weight @ c).view(heads, size)) for c in (before, now))
     opening = sigmoid(0.1 * part.strength_weight @ cat([h, before]) + part.strength_bias)
     strength = (1.1 * opening - 0.1).relu().detach() + opening - opening.detach()

@@ -19,7 +19,8 @@ def test_runs_not_tracked_live_are_logged_afterwards(finished):
     assert (run.data.params["train.lr"], run.data.params["model.mhc"]) == ("0.02", "True")
     curves = "lm_loss prediction_loss sparsity_loss stop_loss val_loss lr grad_norm "
     for name in (curves + "tokens_per_second sparse_ratio write_gate novelty_share").split():
-        assert len(store(finished).get_metric_history(run.info.run_id, name)) > 2
+        history = store(finished).get_metric_history(run.info.run_id, name)
+        assert len({point.timestamp for point in history}) == len(history) > 2
     assert "key_ce/standard/1" in runs["probe/c/full-0"].data.metrics
 
 

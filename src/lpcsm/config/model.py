@@ -1,13 +1,23 @@
 """`model`: the sizes and switches of the network. A variant overrides some of them."""
 
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lpcsm.config.base import Count, NonNegative, Positive, Section, Share, validate
 
 Periods = Annotated[tuple[Count | None, ...], Field(min_length=1, max_length=16)]
 """In tokens, one for each level of the Continuum Memory System."""
+
+
+def _known_memory(name: str) -> str:
+    """Each `model/NAME_memory.py` is a choice, so a new memory takes one module and no list."""
+    modules = (Path(__file__).parents[1] / "model").glob("*_memory.py")
+    known = sorted({path.stem.removesuffix("_memory") for path in modules} - {"fast"} | {"none"})
+    if name not in known:
+        raise ValueError(f"should be one of {', '.join(known)}")
+    return name
 
 
 class ModelConfig(Section):
@@ -20,7 +30,7 @@ class ModelConfig(Section):
     embedding_std: Positive = 0.02
 
     fast_memory: bool = True
-    slow_memory: Literal["vector", "associative", "none"] = "vector"
+    slow_memory: Annotated[str, AfterValidator(_known_memory)] = "vector"
     chunk: Count = 64
     novelty: Literal["ont", "gain", "none"] = "ont"
     novelty_gain: NonNegative = 0.5

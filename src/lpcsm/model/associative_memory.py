@@ -10,7 +10,7 @@ from lpcsm.model.state import Place
 from lpcsm.ops.delta import delta_rule
 from lpcsm.ops.precision import widen
 
-TAPS = 4
+TAPS = 8
 INPUT_SHARE = 0.3  # Of `h`, beside the token's signature.
 READ_EPSILON = 1e-3  # Large, so that a read that finds nothing stays near zero.
 GATE_PACE = 0.1  # At the optimizer's full pace, the gate shuts on tokens before they are of use.

@@ -10,6 +10,8 @@ from lpcsm.data.batches import Batch, TextBatches
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.recall.identifiers import ANSWER, draw_identifier, draw_names, draw_phrasing, sentence
 
+HEAD_START_SHARE = 0.2
+
 
 class Sentence(NamedTuple):
     time: float  # How far into the row's text it stands, from 0 to 1.
@@ -19,14 +21,16 @@ class Sentence(NamedTuple):
 
 class EpisodeBatches:
     def __init__(
-        self, text: TextBatches, tokenizer: Tokenizer, config: Episodes, variant: str
+        self, text: TextBatches, tokenizer: Tokenizer, config: Episodes, variant: str, steps: int
     ) -> None:
-        self.text, self.tokenizer, self.config = text, tokenizer, config
+        self.text, self.tokenizer, self.config, self.steps = text, tokenizer, config, steps
         self.answer_weight = config.answer_weight_by_variant.get(variant, config.answer_weight)
 
     def __call__(self, step: int) -> Batch:
         random = Random(repr((self.text.seed, step)))
         batch = self.text(step)
+        head_start = self.config.head_start * max(0, 1 - step / (HEAD_START_SHARE * self.steps))
+        answer_weight = self.answer_weight + head_start
         for tokens, weights in zip(*batch, strict=True):
             sentences = self._sentences(random, room=len(tokens))
             text = tokens[: len(tokens) - sum(len(s.tokens) for s in sentences)].copy()
@@ -39,7 +43,7 @@ class EpisodeBatches:
                 # Random names and identifiers cannot be predicted: their loss is only noise.
                 weights[max(0, end - len(ids) - 1) : end - 1] = 0
                 if is_question:
-                    weights[: end - 1][ANSWER] = self.answer_weight
+                    weights[: end - 1][ANSWER] = answer_weight
             tokens[end:] = text[used:]
         return batch
 

@@ -3,6 +3,7 @@
 Training and the probe draw from two pools that share no name and no identifier.
 """
 
+import re
 import zlib
 from collections.abc import Callable
 from random import Random
@@ -14,6 +15,7 @@ from lpcsm.data.tokenizer import Tokenizer
 Pool = Literal["train", "probe"]
 
 SYMBOLS = 6
+WORD = re.compile(r"(?<= )[A-Za-z]+")
 
 
 class Phrasing(NamedTuple):
@@ -57,10 +59,19 @@ QUESTIONS = (
 
 def draw_phrasing(random: Random) -> Phrasing:
     """A phrasing to train on. `STANDARD` is among them, and no sentence of `UNSEEN` is."""
-    # Made-up nouns keep a model from writing only after the few that it knows.
-    made_up = "".join(random.choices("etaoinshrdlu", k=random.randint(2, 5)))
-    noun = random.choice([random.choice(NOUNS), made_up])
-    return Phrasing(*(random.choice(forms).format(noun=noun) for forms in (STATEMENTS, QUESTIONS)))
+
+    def made_up() -> str:
+        return "".join(random.choices("etaoinshrdlucmfwypvbg", k=random.randint(2, 4)))
+
+    def vary(form: str) -> str:
+        """Made-up words keep a model from writing and asking only after the few that it knows."""
+        if random.random() < 0.5:
+            return form
+        return WORD.sub(lambda word: made_up() if random.random() < 0.5 else word[0], form)
+
+    noun = random.choice([random.choice(NOUNS), made_up()])
+    forms = (random.choice(forms).format(noun=noun) for forms in (STATEMENTS, QUESTIONS))
+    return Phrasing(*map(vary, forms))
 
 
 def draw_names(random: Random, pool: Pool, count: int) -> list[str]:

@@ -64,7 +64,7 @@ def text_section(tables: Tables) -> list[str]:
             f"{run.tokens:,}",
             f"{run.length:,}",
             f"{run.epochs:.3g}",
-            f"{run.val_tokens:,}",
+            f"{run.val_tokens:,.0f}",
         ]
         for run in tables.runs.drop_duplicates("stage").itertuples()
     ]

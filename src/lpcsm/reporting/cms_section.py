@@ -55,7 +55,8 @@ def _frontier(continual: pd.DataFrame) -> Figure:
     wide, tall = start.math_loss - best.math_loss, best.general_loss - start.general_loss
     if wide > 0 and tall > 0:
         axes.set_xlim(best.math_loss - 0.05 * wide, start.math_loss + 0.05 * wide)
-        axes.set_ylim(means.general_loss.min() - 0.1 * tall, start.general_loss + 2 * tall)
+        axes.set_ylim(top=min(axes.get_ylim()[1], start.general_loss + 2 * tall))
+        axes.set_ylim(bottom=means.general_loss.min() - 0.1 * tall)
     axes.set(xlabel="final mathematics loss (nats)", ylabel="final general loss (nats)")
     shared_legend(figure)
     return figure

@@ -75,13 +75,16 @@ def _ladders(results: Results) -> Figure:
 
 def _tradeoff(means: pd.DataFrame) -> Figure:
     figure, (axes,) = panels(1)
-    styles = {"period": ("o-", "period C, rate 1"), "rate": ("x--", "period 1, rate 1/C")}
+    styles = {
+        "period": ("o-", "period C (as marked), rate 1"),
+        "rate": ("x--", "period 1, rate 1/C"),
+    }
     for slowed_by, (style, label) in styles.items():
         points = select(means.reset_index(), slowed_by=slowed_by)
         axes.plot(points.second_error, points.forgetting, style, label=label)
     for factor, point in means.loc["period"].iterrows():
         place = (point.second_error, point.forgetting)
-        axes.annotate(f"C = {factor}", place, xytext=(5, 5), textcoords="offset points", fontsize=8)
+        axes.annotate(str(factor), place, xytext=(5, 5), textcoords="offset points", fontsize=8)
     axes.set(xlabel="error on the second map", ylabel="forgetting of the first")
     axes.margins(0.1)
     shared_legend(figure)

@@ -44,7 +44,7 @@ def plot_curve(axes: Axes, curves: pd.DataFrame, measure: str, **style: object) 
 def gap_axis(axes: Axes, gaps: Iterable[int]) -> None:
     gaps = sorted(set(gaps))
     axes.set_xscale("log", base=2)
-    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 6 else 0)
+    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 4 else 0)
     axes.minorticks_off()
     axes.set_xlabel("gap (tokens)")
 

@@ -81,7 +81,8 @@ def _answer_weights(results: Results) -> list[str]:
         f"; for `{variant}`, {weight:g}, which changes its held-out loss too"
         for variant, weight in episodes.answer_weight_by_variant.items()
     )
-    return [f"An answer's tokens weigh {episodes.answer_weight:g} in the loss{others}."]
+    first = f" At first, all get {episodes.head_start:g} more." if episodes.head_start else ""
+    return [f"An answer's tokens weigh {episodes.answer_weight:g} in the loss{others}.{first}"]
 
 
 def _conditions_table(probe: pd.DataFrame) -> str:
@@ -109,7 +110,7 @@ def _heat_maps(probe: pd.DataFrame) -> Figure:
         for (row, column), share in np.ndenumerate(shares):
             if not np.isnan(share):
                 ink = "white" if share > 0.55 else "black"
-                axes.text(column, row, f"{share:.0%}", ha="center", va="center", color=ink)
+                axes.text(column, row, f"{share:.1%}", ha="center", va="center", color=ink)
         for reach in model.attention_reach.dropna().unique():
             edge = np.searchsorted(gaps, reach, side="right") - 0.5
             axes.axvline(

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -48,6 +49,23 @@ def as_params(values: dict[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
+class Clock:
+    """When a point was reached, by the time spent training.
+
+    The UI plots against time, and points are sent in batches, or long after the run.
+    """
+
+    def __init__(self) -> None:
+        self.seconds, self.tokens = time.time(), 0.0
+
+    def moment(self, point: Point) -> int:
+        """In milliseconds. Each step adds one, which orders the points that took no time."""
+        if "tokens_per_second" in point:
+            self.seconds += (point["tokens"] - self.tokens) / point["tokens_per_second"]
+            self.tokens = point["tokens"]
+        return int(1000 * self.seconds + point["step"])
+
+
 class Store:
     """One experiment. A run's `fingerprint` tag says which params, code and data made it."""
 
@@ -59,6 +77,7 @@ class Store:
         from mlflow import MlflowClient  # Imported late: training does without, if not live.
 
         self.uri = tracking_uri()
+        self._clocks: dict[str, Clock] = defaultdict(Clock)
         # Processes that create one SQLite file at once leave it broken.
         lock = FileLock(Path(os.environ.get("DVC_ROOT", ".")) / "mlflow.db.lock")
         with lock if self.uri.startswith("sqlite:") else nullcontext():
@@ -101,13 +120,10 @@ class Store:
     def log(self, run_id: str, points: list[Point]) -> None:
         from mlflow.entities import Metric
 
-        now = int(1000 * time.time())
-        metrics = [
-            Metric(name, value, now, int(point["step"]))
-            for point in points
-            for name, value in point.items()
-            if name != "step"
-        ]
+        metrics = []
+        for point in points:
+            step, moment = int(point["step"]), self._clocks[run_id].moment(point)
+            metrics += [Metric(n, value, moment, step) for n, value in point.items() if n != "step"]
         self.client.log_batch(run_id, metrics)
 
     def end(self, run_id: str, status: str) -> None:

@@ -50,15 +50,15 @@ class Loop:
     scores: int = 1
     observe: Callable[[Point], None] = lambda point: None
 
-    def run(self, label: str) -> Progress:
-        """Train to the end of the budget, from the newest snapshot if there is one."""
+    def run(self, label: str | None) -> Progress:
+        """Train to the end of the budget, from the newest snapshot. A label shows progress."""
         progress = self._begin()
         steps, size = self.budget.steps, self.budget.batch_tokens
         stride = min(MAX_STRIDE, math.ceil(steps / CURVE_POINTS))
         held_out_stride = stride * math.ceil(steps / stride / self.scores)
         saved_at = time.monotonic()
         bar = tqdm(None, label, steps * size, initial=progress.step * size, unit="tok",
-                   unit_scale=True, disable=rank() > 0,
+                   unit_scale=True, disable=rank() > 0 or label is None,
                    mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
         with bar, _deferred_signals() as received:
             while progress.step < steps:

@@ -1,0 +1,86 @@
+"""The docs, followed as they are written."""
+
+import json
+import re
+import shutil
+import sys
+
+import pytest
+from pydantic import BaseModel
+from samples import ROOT, prose
+
+from lpcsm.config.base import read_yaml
+from lpcsm.config.study import Study
+
+GUIDES = {
+    guide.partition("\n")[0]: guide
+    for guide in (ROOT / "docs/guides.md").read_text().split("\n## ")[1:]
+}
+
+
+def follow(study, page):
+    """Run each block; write one that opens with a file's name; set the params in other YAML."""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if named := re.match(r"# (\S+\.\w+)\n", block):
+            (study.root / named[1]).write_text(block)
+        elif language == "yaml":
+            (study.root.parent / "block.yaml").write_text(block)
+            study.set(dict(dotted(read_yaml(study.root.parent / "block.yaml"))))
+        else:
+            study.run(*{"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}[language], block)
+
+
+def dotted(params, prefix=""):
+    for key, value in params.items():
+        if key in ("data", "ablation", "variants", "runtime"):
+            yield from dotted(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+LEFT_BEHIND = {
+    "Use your own corpus": ("data/tokens/math/about.json", "my-texts"),
+    "Add a variant": ("data/results/train/a/short_window-0.json", '"window": 8'),
+    "Add a memory": ("data/results/probe/a/mean-0.json", '"slow_memory": "mean"'),
+    "Sweep a param": ("data/results/train/c/full-0.json", '"lr": 0.03'),
+    "Share results": ("../lpcsm-remote/files/md5/*/*.dir", "relpath"),
+    "Run on several GPUs": ("data/results/train/a/full-0.json", '"processes": 2'),
+}
+
+
+@pytest.mark.parametrize("title", GUIDES)
+def test_a_guide_works(study, title):
+    (study.root / "my-texts").mkdir()
+    lines = (json.dumps({"body": text}) + "\n" for text in prose())
+    (study.root / "my-texts/one.jsonl").write_text("".join(lines))
+    follow(study, GUIDES[title])
+    pattern, expected = LEFT_BEHIND[title]
+    assert expected in next(study.root.glob(pattern)).read_text()
+
+
+def test_the_page_on_using_a_model_works(study):
+    shutil.copy(ROOT / "README.md", study.root)
+    study.env |= {"HF_HOME": str(study.root.parent / "hf"), "HF_HUB_OFFLINE": "1"}
+    follow(study, (ROOT / "docs/using.md").read_text().replace("associative-0", "full-0"))
+    assert (study.root / "inspect.html").exists()
+
+
+def keys(schema):
+    for name, field in schema.model_fields.items():
+        yield name
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from keys(field.annotation)
+
+
+def test_every_param_is_in_the_docs():
+    page = (ROOT / "docs/params.md").read_text()
+    sections = Study.model_fields
+    assert [k for k in keys(Study) if k not in sections and not re.search(rf"[`.]{k}`", page)] == []
+
+
+def test_every_link_and_module_in_the_docs_exists():
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", path.read_text()):
+            assert (path.parent / target).exists(), (path, target)
+    for module in re.findall(r"`(\w+/\w+\.py)`", (ROOT / "docs/model.md").read_text()):
+        assert (ROOT / "src/lpcsm" / module).exists() or (ROOT / module).exists(), module
