@@ -65,7 +65,7 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
   a: {tokens: 102400, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.02}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
-  recall: {tokens: 1433600, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
+  recall: {tokens: 1638400, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
   continual: {tokens: 32768, length: 128, batch_tokens: 512, lr: 0.02}  # Each arm of cms.continual.
   meta: {tokens: 204800, length: 1024, batch_tokens: 2048, lr: 0.01}  # For cms.grid.meta.
 
@@ -100,9 +100,9 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
   episodes:
     max_identifiers: 4  # A row has from one to this many.
     reassigned_share: 0.25
-    answer_weight: 1  # In the loss, where text has 1. More costs held-out loss.
-    head_start: 6  # Added at first. Without it, some seeds learn to recall digits alone.
-    answer_weight_by_variant: {transformer: 12}  # At 1, it never starts to recall at this size.
+    answer_weight: 0.5  # In the loss, where text has 1. More costs held-out loss.
+    head_start: 3  # Added at first, to get recall going.
+    answer_weight_by_variant: {transformer: 24}  # With much less, it may never start to recall.
   probe:
     prompts: 200
     gaps: [16, 48, 128, 256, 1024, 2048]

@@ -138,7 +138,7 @@ def associative_memory(part, config, past, h, token):
     past.recent.append(x)
     now = (part.taps * stack(past.recent[-8:])).sum(0)
     key, query = (normalize((part.address.weight @ c).view(heads, size)) for c in (before, now))
-    opening = sigmoid(0.1 * part.strength_weight @ cat([h, before]) + part.strength_bias)
+    opening = sigmoid(0.03 * part.strength_weight @ cat([h, before]) + part.strength_bias)
     strength = (1.1 * opening - 0.1).relu().detach() + opening - opening.detach()
     past.chunk.append((key, (part.value.weight @ x).view(heads, size), strength))
     past.matrices = past.matrices or [x.new_zeros(size, size)] * heads

@@ -13,7 +13,9 @@ from lpcsm.ops.precision import widen
 TAPS = 8
 INPUT_SHARE = 0.3  # Of `h`, beside the token's signature.
 READ_EPSILON = 1e-3  # Large, so that a read that finds nothing stays near zero.
-GATE_PACE = 0.1  # At the optimizer's full pace, the gate shuts on tokens before they are of use.
+# At the optimizer's full pace, the gate shuts on some kinds of token before they are of use, and
+# the model never learns to recall those.
+GATE_PACE = 0.03
 PRIME = 2**31 - 1
 
 
