@@ -3,7 +3,7 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
 
-.PHONY: repro test lint install
+.PHONY: repro test lint install publish
 
 repro: install .git
 	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
@@ -15,6 +15,12 @@ lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+
+# Keep the current report in git, as `make publish NAME=quick`.
+publish: repro
+	test -n "$(NAME)"
+	mkdir -p "reports/published/$(NAME)"
+	cp -R params.yaml reports/report.md reports/*.csv reports/figures "reports/published/$(NAME)"
 
 install: .venv/installed
 

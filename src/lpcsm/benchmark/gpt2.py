@@ -39,5 +39,5 @@ class Gpt2(nn.Module):
         return self.network.device
 
     def forward(self, tokens: Tensor, state: Any = None) -> Output:
-        out = self.network(tokens, past_key_values=state, use_cache=not torch.is_grad_enabled())
-        return Output(out.last_hidden_state, self.network.wte.weight, None, {}, out.past_key_values)
+        out = self.network(tokens, cache=state, use_cache=not torch.is_grad_enabled())
+        return Output(out.last_hidden_state, self.network.wte.weight, None, {}, out.get("cache"))
