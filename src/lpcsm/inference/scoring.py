@@ -12,7 +12,7 @@ from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.model.language_model import LanguageModel
 
-FIRST_PERIOD, PERIOD_RATIO = 256, 4
+FIRST_PERIOD, PERIOD_RATIO = 512, 4  # Shorter periods gain more, and take longer.
 
 Text = str | Iterable[str]
 """A document, whole or as its lines."""
