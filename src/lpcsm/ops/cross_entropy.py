@@ -51,7 +51,8 @@ class _WeightedLoss(torch.autograd.Function):
         total = widen(hidden.new_zeros(()))
         d_hidden, d_embedding = torch.empty_like(hidden), widen(torch.zeros_like(embedding))
         for rows, log_probs, losses in _slices(hidden, embedding, targets):
-            total += (losses * weights[rows]).sum()
+            # Not in place: compiled by torch 2.11, such a result silently passes no gradient.
+            total = total + (losses * weights[rows]).sum()
             error = log_probs.exp_().scatter_(1, targets[rows], torch.expm1(-losses))
             error = error.to(hidden.dtype)
             d_hidden[rows] = (error @ embedding) * weights[rows]
