@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 
+import pandas as pd
 import pytest
 from pydantic import BaseModel
 from samples import ROOT, prose
@@ -63,6 +64,36 @@ def test_the_page_on_using_a_model_works(study):
     study.env |= {"HF_HOME": str(study.root.parent / "hf"), "HF_HUB_OFFLINE": "1"}
     follow(study, (ROOT / "docs/using.md").read_text().replace("associative-0", "full-0"))
     assert (study.root / "inspect.html").exists()
+
+
+def test_the_readmes_figures_are_those_published():
+    folder, readme = ROOT / "reports/published", (ROOT / "README.md").read_text()
+    runs, probe, claims = (
+        pd.read_csv(folder / f"quick/{n}.csv") for n in ("runs", "probe", "claims")
+    )
+    asked = probe.query("stage == 'recall' and condition == 'standard' and identifiers == 1")
+    exact = asked.pivot_table("exact_match", "variant", "gap")
+    bench = pd.read_json(folder / "bench/bench.json")
+    rates = bench.pivot_table("train_tokens_per_second", "model", "length")
+    expected = [
+        runs.query("stage == 'a'").groupby("variant").val_loss.mean().map("{:.3f}".format),
+        *(exact[gap].map("{:.1%}".format) for gap in (256, 2048)),
+        *((rates[n] / rates[n].transformer).map("{:.2f}×".format) for n in (256, 8192)),
+    ]
+    shown = re.findall(r"^\|[^|]+\| ([\d.]+\S*) \| (\S+) \| (\S+) \|$", readme, re.MULTILINE)
+    assert shown == [tuple(row[["full", "associative", "transformer"]]) for row in expected]
+    assert f"At {runs.parameters[0] / 1e6:.2f}M parameters" in readme
+    by_verdict = claims.groupby("verdict").claim.agg(list)
+    order = ("supported", "contradicted", "inconclusive")
+    tally = ", ".join(f"{len(by_verdict[verdict])} {verdict}" for verdict in order)
+    assert f"Of {len(claims)} claims: {tally}." in readme
+    for verdict in order[:2]:
+        assert f"{verdict.title()}: `{'`, `'.join(by_verdict[verdict])}`." in readme
+
+
+def test_the_published_params_are_the_quick_preset():
+    published = read_yaml(ROOT / "reports/published/quick/params.yaml")
+    assert published == read_yaml(ROOT / "pipeline/presets/quick.yaml")
 
 
 def keys(schema):
