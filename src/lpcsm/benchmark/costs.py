@@ -60,9 +60,8 @@ class Estimator:
         if kind == "train":
             training /= self.study.runtime.world_size
         seconds = self.start_seconds + trained * training + scored * scoring
-        return Cost(
-            seconds, parameters, trained + scored, (kind == "train") * COPIES * 4 * parameters
-        )
+        checkpoint_bytes = 4 * parameters if kind == "train" else 0
+        return Cost(seconds, parameters, trained + scored, COPIES * checkpoint_bytes)
 
     def _config(self, variant: str) -> ModelConfig:
         return match_size(self.study.variant(variant), self.study.variant(BASE))

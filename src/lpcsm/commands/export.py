@@ -13,6 +13,7 @@ def run(checkpoint: Path, folder: Path) -> None:
         raise InputError("exporting needs transformers: install lpcsm with its `hf` extra")
     from lpcsm.hf.export import export  # Imported late: transformers is optional.
 
+    model = load(checkpoint)
     with new_folder(folder) as aside:
-        export(load(checkpoint), aside)
+        export(model, aside)
     print(f"Load {folder} with trust_remote_code=True, wherever lpcsm is installed.")

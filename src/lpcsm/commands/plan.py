@@ -30,13 +30,15 @@ def run() -> None:
 
     began = time.perf_counter()
     # Imported late, and timed: a stage pays as much to start.
-    from lpcsm.benchmark.costs import Estimator
+    from lpcsm.benchmark.costs import Cost, Estimator
     from lpcsm.reporting.markup import table
 
     estimator = Estimator(study, start_seconds=time.perf_counter() - began)
     costs, declared = defaultdict(list), list(read_yaml(Path("dvc.yaml"))["stages"])
     for stage in sorted(stages, key=lambda stage: declared.index(_name(stage))):
-        costs[_name(stage)].append(estimator.cost(_name(stage), stage.cmd.split()[4:]))
+        words = str(stage.cmd).split()
+        is_ours = words[:3] == ["python", "-m", "pipeline"]
+        costs[_name(stage)].append(estimator.cost(words[3], words[4:]) if is_ours else Cost(0))
     rows = [
         [
             name,

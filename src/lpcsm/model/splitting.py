@@ -19,7 +19,9 @@ def with_levels(model: LanguageModel, periods: Sequence[int | None]) -> Language
     """
     had = len(model.config.cms_periods)
     if not model.config.can_have_levels(len(periods)):
-        raise InputError(f"the model has {had} levels, so it needs {had} periods: {list(periods)}")
+        raise InputError(
+            f"the model has {had} levels, so it needs {had} periods, not {len(periods)}"
+        )
     changes: dict[str, object] = {"cms_periods": periods}
     if had == 1:
         changes["cms_arrangement"] = "side_by_side"

@@ -20,6 +20,8 @@ from lpcsm.training.graph import Replayed, Run
 from lpcsm.training.objective import Objective
 from lpcsm.training.optimizer import build_rules
 
+ADAPTING_COST = 8  # In memory, roughly: each row keeps its own weights after every update.
+
 
 class Step:
     """Nothing in a step waits for the device, so its measures are returned as tensors."""
@@ -34,7 +36,7 @@ class Step:
         adaptation: Adaptation | None = None,
     ) -> None:
         self.device, self.optimizer = model.device, optimizer
-        self.micro_batch_tokens = runtime.micro_batch_tokens
+        self.micro_batch_tokens = runtime.micro_batch_tokens // (ADAPTING_COST if adaptation else 1)
         self.parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         self.rules = build_rules(model, optimizer, batch_tokens)
         # Set for good by the first loss or gradient that is not finite; no update follows it.
