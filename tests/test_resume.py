@@ -10,7 +10,7 @@ import pytest
 from stores import assert_in_step
 
 SNAPSHOT = "data/scratch/train_*/*/*.snapshot"
-LONGER = {"train.a.tokens": 512 * 40, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
+LONGER = {"train.a.tokens": 512 * 100, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
 CASES = {
     "associative": {"model.slow_memory": "associative", "tracking.live": True},
     "cms": {"model.cms_periods": [512 * 3, 512 * 7]},
@@ -81,7 +81,7 @@ def test_an_edit_during_a_run_is_not_recorded_and_the_work_is_kept(study, edited
     assert process.returncode
     assert (study.root / "dvc.lock").read_text() == lock
     (study.root / edited).write_text(before)
-    assert "resuming at step 40 of 40" in study.run("dvc", "repro", "-s", "train_a@full-0")
+    assert "resuming at step 100 of 100" in study.run("dvc", "repro", "-s", "train_a@full-0")
 
 
 def test_work_is_not_resumed_under_other_params(study):

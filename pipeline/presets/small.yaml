@@ -166,7 +166,7 @@ runtime:
   threads: 4  # CPU threads for a run. Fixed here, as their number changes the weights.
   compile: auto  # On GPUs only; or true, or false.
   micro_batch_tokens: 8192  # Lower this if memory runs out; the batch stays the same.
-  processes: 1  # GPUs that share each run; docs/speed.md covers several machines.
+  processes: 1  # GPUs that share each run; docs/guides.md covers several machines.
 
 tracking:
   live: true  # If false, the last stage logs everything to MLflow afterwards.
