@@ -38,13 +38,13 @@ def run(stage: Stage) -> None:
         for name, corpus in corpora.items()
     )
 
+    held_out = {
+        f"{name}_loss": spread_rows(corpus.held_out, budget.length, config.held_out_tokens)
+        for name, corpus in corpora.items()
+    }
+
     def losses(model: LanguageModel) -> dict[str, float]:
-        return {
-            f"{name}_loss": measure(
-                model, spread_rows(corpus.held_out, budget.length, config.held_out_tokens)
-            )["loss"].mean()
-            for name, corpus in corpora.items()
-        }
+        return {name: measure(model, rows)["loss"].mean() for name, rows in held_out.items()}
 
     rows: list[dict[str, Any]] = [{"arm": "start", "kind": "start", "lr": 0} | losses(parent)]
     arms = tqdm(list_arms(config, budget.lr), this.name, unit="arm", mininterval=5)

@@ -1,7 +1,6 @@
 """What each stage of a study would cost, from a few timed steps of its model."""
 
 import time
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -36,11 +35,8 @@ class Estimator:
     def __init__(self, study: Study, start_seconds: float) -> None:
         self.study, self.start_seconds, self.began = study, start_seconds, time.perf_counter()
         self.device = choose_device(study.runtime)
+        self.device_name = describe(self.device)
         self.timed: dict[str, tuple[float, float]] = {}
-
-    @cached_property
-    def device_name(self) -> str:
-        return describe(self.device)
 
     def cost(self, name: str, values: list[str]) -> Cost:
         """Of the stage that `python -m pipeline NAME VALUES` runs."""

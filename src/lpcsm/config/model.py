@@ -62,6 +62,11 @@ class ModelConfig(Section):
     def has_controller(self) -> bool:
         return self.predictive_coding and self.sparse_control
 
+    @property
+    def weighs_levels(self) -> bool:
+        """Whether CMS levels are summed with learned weights."""
+        return len(self.cms_periods) > 1 and self.cms_arrangement == "side_by_side"
+
     def can_have_levels(self, count: int) -> bool:
         """A trained model keeps its CMS levels, but a single one can be cut into any number."""
         return len(self.cms_periods) in (1, count)

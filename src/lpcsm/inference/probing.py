@@ -8,7 +8,7 @@ import numpy as np
 from lpcsm.config.base import validate
 from lpcsm.config.probe import ProbeConfig
 from lpcsm.errors import InputError
-from lpcsm.inference.scoring import Text
+from lpcsm.inference.scoring import Text, encode_documents
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.recall.probe import Row, run_probe
 
@@ -29,10 +29,9 @@ def probe(
     gaps = gaps or [max(model.trained_length, 8) * eighths // 8 for eighths in (1, 4, 8, 32)]
     asked = {"gaps": gaps, "identifiers": identifiers, "conditions": conditions}
     config = validate(ProbeConfig, asked | {"prompts": prompts, "seed": seed})
-    documents = [filler] if isinstance(filler, str) else filler
-    lines = chain.from_iterable([x] if isinstance(x, str) else x for x in documents)
+    tokens = chain.from_iterable(encode_documents(model.tokenizer, filler))
     wanted = max(MIN_FILLER_TOKENS, 2 * max(config.gaps))
-    text = np.fromiter(islice(model.tokenizer.encode_stream(lines), wanted), np.int64)
+    text = np.fromiter(islice(tokens, wanted), np.int64)
     if not len(text):
         raise InputError("the filler holds no text")
     return run_probe(model, text, config)

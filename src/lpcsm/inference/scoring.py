@@ -1,13 +1,14 @@
 """A model's loss on any text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import validate
+from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.model.language_model import LanguageModel
@@ -26,6 +27,13 @@ class Score(NamedTuple):
     bytes: int
 
 
+def encode_documents(
+    tokenizer: Tokenizer, documents: str | Iterable[Text]
+) -> Iterator[Iterator[int]]:
+    for text in [documents] if isinstance(documents, str) else documents:
+        yield tokenizer.encode_stream([text] if isinstance(text, str) else text)
+
+
 def evaluate(
     model: LanguageModel,
     documents: str | Iterable[Text],
@@ -42,8 +50,7 @@ def evaluate(
         adaptation = validate(Adaptation, settings)
     elif periods or rate is not None:
         raise InputError("periods and a rate have no effect unless you also ask to adapt")
-    texts = [documents] if isinstance(documents, str) else documents
-    streams = (model.tokenizer.encode_stream([x] if isinstance(x, str) else x) for x in texts)
+    streams = encode_documents(model.tokenizer, documents)
     total, count, size, tokens = 0.0, 0, 0, 0
     with tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None) as progress:
         for start, piece, losses in score_documents(model, streams, adaptation):

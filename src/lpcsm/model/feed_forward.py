@@ -34,11 +34,10 @@ class FeedForward(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         periods, self.chained = config.cms_periods, config.cms_arrangement == "chained"
-        weighted = len(periods) > 1 and not self.chained
         # The levels share the hidden units of one MLP, and so have its parameters.
         sizes = [len(x) for x in torch.empty(config.feed_forward).tensor_split(len(periods))]
         self.levels = nn.ModuleList(
-            Level(config.width, hidden, period, weighted)
+            Level(config.width, hidden, period, config.weighs_levels)
             for hidden, period in zip(sizes, periods, strict=True)
         )
 

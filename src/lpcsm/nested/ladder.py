@@ -19,9 +19,8 @@ def ladder(
     for period in dict.fromkeys(filter(None, reading_periods)):
         components.append(Component(f"CMS level {period:,} (reading)", 1 / period))
     components += _trained("weights", batch_tokens, optimizer, has_vectors=True)
-    weighted = len(model.cms_periods) > 1 and model.cms_arrangement == "side_by_side"
     for period in dict.fromkeys(filter(None, model.cms_periods)):
-        components += _trained(f"CMS level {period:,}", period, optimizer, has_vectors=weighted)
+        components += _trained(f"CMS level {period:,}", period, optimizer, model.weighs_levels)
     return order_levels(components)
 
 
