@@ -1,11 +1,12 @@
-# Needs only Python 3.11 or later, git and make.
+# Needs only Python 3.11 to 3.14, git and make. docs/install.md lists the platforms.
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 export MLFLOW_DISABLE_TELEMETRY := true
+INSTALL = .venv/bin/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: repro test lint install publish
+.PHONY: repro test lint install publish gpu-check
 
-repro: install .git
+repro: .venv/installed .git
 	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
 
 test: install
@@ -16,19 +17,28 @@ lint: install
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 
+# It installs nothing, so that it runs on a machine with no network: see docs/speed.md.
+gpu-check:
+	PYTHONPATH="src$(if $(PYTHONPATH),:$(PYTHONPATH))" $(PYTHON) -m lpcsm.benchmark.gpu_check $(ARGS)
+
 # Keep the current report in git, as `make publish NAME=quick`.
 publish: repro
 	test -n "$(NAME)"
 	mkdir -p "reports/published/$(NAME)"
 	cp -R params.yaml reports/report.md reports/*.csv reports/figures "reports/published/$(NAME)"
 
-install: .venv/installed
+# With the tools for tests and linting, which `make repro` does without.
+install: .venv/installed-dev
 
 .venv/installed: pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "lpcsm needs Python 3.11 or later: make PYTHON=python3.11")'
+	@$(PYTHON) scripts/check_platform.py
 	$(PYTHON) -m venv .venv
-	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) '.[harness]'
 	echo 'export MLFLOW_DISABLE_TELEMETRY=true' >> .venv/bin/activate
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(INSTALL) '.[dev]'
 	touch $@
 
 # DVC needs a git repository, which a ZIP download lacks.

@@ -55,6 +55,7 @@ stages:
       - data/tokens
       - pipeline/budgets.py
       - src/lpcsm/config/train.py
+      - src/lpcsm/data/budgets.py
     outs: [data/budgets.ok]
 
   code_step:
@@ -64,13 +65,13 @@ stages:
       - pipeline/code.py
       - src/lpcsm/config/adaptation.py
       - src/lpcsm/config/model.py
-      - src/lpcsm/config/runtime.py
       - src/lpcsm/config/train.py
       - src/lpcsm/data/batches.py
       - src/lpcsm/data/token_files.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/model
       - src/lpcsm/ops
+      - src/lpcsm/runtime
       - src/lpcsm/training
     outs: [data/code/step.json]
 
@@ -95,7 +96,6 @@ stages:
       - pipeline/probe.py
       - src/lpcsm/config/model.py
       - src/lpcsm/config/probe.py
-      - src/lpcsm/config/runtime.py
       - src/lpcsm/data/token_files.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/evaluation/positions.py
@@ -104,7 +104,8 @@ stages:
       - src/lpcsm/recall/identifiers.py
       - src/lpcsm/recall/probe.py
       - src/lpcsm/recall/prompts.py
-      - src/lpcsm/training/device.py
+      - src/lpcsm/runtime
+      - src/lpcsm/evaluation/self_check.py
     outs: [data/code/probe.json]
 
   code_adapt:
@@ -116,14 +117,14 @@ stages:
       - src/lpcsm/config/adaptation.py
       - src/lpcsm/config/model.py
       - src/lpcsm/config/reading.py
-      - src/lpcsm/config/runtime.py
       - src/lpcsm/data/token_files.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/evaluation/documents.py
       - src/lpcsm/evaluation/positions.py
       - src/lpcsm/model
       - src/lpcsm/ops
-      - src/lpcsm/training/device.py
+      - src/lpcsm/runtime
+      - src/lpcsm/evaluation/self_check.py
       - src/lpcsm/training/reader.py
     outs: [data/code/adapt.json]
 
@@ -134,7 +135,7 @@ stages:
       seed: ${ablation.seeds}
     cmd: python -m pipeline train_a ${item.variant} ${item.seed}
     params:
-      [train.a, optimizer, loss, held_out, runtime,
+      [train.a, optimizer, loss, held_out, runtime.precision,
        model, ablation.variants.full, "ablation.variants.${item.variant}"]
     deps: [data/code/train.json, data/tokens/general, data/tokenizer.model, data/budgets.ok]
     outs:
@@ -147,7 +148,7 @@ stages:
       variant: ${ablation.continued}
       seed: ${ablation.seeds}
     cmd: python -m pipeline train_b ${item.variant} ${item.seed}
-    params: [train.b, optimizer, loss, held_out, runtime]
+    params: [train.b, optimizer, loss, held_out, runtime.precision]
     deps:
       - data/code/train.json
       - data/tokens/math
@@ -161,7 +162,7 @@ stages:
     matrix:
       seed: ${ablation.seeds}
     cmd: python -m pipeline train_b_fixed ${item.seed}
-    params: [train.b, optimizer, loss, held_out, runtime]
+    params: [train.b, optimizer, loss, held_out, runtime.precision]
     deps:
       - data/code/train.json
       - data/tokens/math
@@ -174,7 +175,7 @@ stages:
     desc: On to long documents, in longer rows
     matrix: *continued
     cmd: python -m pipeline train_c ${item.variant} ${item.seed}
-    params: [train.c, optimizer, loss, held_out, runtime]
+    params: [train.c, optimizer, loss, held_out, runtime.precision]
     deps:
       - data/code/train.json
       - data/tokens/long
@@ -188,7 +189,7 @@ stages:
       variant: ${ablation.variants}
       seed: ${ablation.seeds}
     cmd: python -m pipeline probe_a ${item.variant} ${item.seed}
-    params: [probe, runtime]
+    params: [probe, runtime.precision]
     deps:
       - data/code/probe.json
       - data/tokens/long
@@ -198,7 +199,7 @@ stages:
   probe_c:
     matrix: *continued
     cmd: python -m pipeline probe_c ${item.variant} ${item.seed}
-    params: [probe, runtime]
+    params: [probe, runtime.precision]
     deps:
       - data/code/probe.json
       - data/tokens/long
@@ -211,7 +212,7 @@ stages:
       variant: ${recall.grid.variants}
       seed: ${recall.grid.seeds}
     cmd: python -m pipeline train_recall ${item.variant} ${item.seed}
-    params: [train.recall, recall.episodes, optimizer, loss, held_out, runtime]
+    params: [train.recall, recall.episodes, optimizer, loss, held_out, runtime.precision]
     deps:
       - data/code/train.json
       - data/tokens/long
@@ -223,7 +224,7 @@ stages:
   probe_recall:
     matrix: *recall
     cmd: python -m pipeline probe_recall ${item.variant} ${item.seed}
-    params: [recall.probe, recall.positions, runtime]
+    params: [recall.probe, recall.positions, runtime.precision]
     deps:
       - data/code/probe.json
       - data/tokens/long
@@ -247,7 +248,7 @@ stages:
     matrix:
       seed: ${ablation.seeds}
     cmd: python -m pipeline continual ${item.seed}
-    params: [train.continual, cms.continual, optimizer, loss, runtime]
+    params: [train.continual, cms.continual, optimizer, loss, runtime.precision]
     deps:
       - data/code/step.json
       - data/tokens/general
@@ -256,6 +257,7 @@ stages:
       - pipeline/continual.py
       - src/lpcsm/config/cms.py
       - src/lpcsm/evaluation/held_out.py
+      - src/lpcsm/evaluation/self_check.py
       - src/lpcsm/nested/continual.py
     outs: ["data/results/continual/continual/full-${item.seed}.json"]
 
@@ -265,7 +267,7 @@ stages:
       variant: ${cms.grid.reading}
       seed: ${ablation.seeds}
     cmd: python -m pipeline adapt_a ${item.variant} ${item.seed}
-    params: [cms.reading, runtime]
+    params: [cms.reading, runtime.precision]
     deps:
       - data/code/adapt.json
       - data/tokens/math
@@ -279,7 +281,7 @@ stages:
       arm: [adapting, control]
       seed: ${ablation.seeds}
     cmd: python -m pipeline train_meta ${item.variant} ${item.arm} ${item.seed}
-    params: [train.meta, cms.meta, optimizer, loss, held_out, runtime]
+    params: [train.meta, cms.meta, optimizer, loss, held_out, runtime.precision]
     deps:
       - data/code/train.json
       - data/tokens/long
@@ -291,7 +293,7 @@ stages:
   adapt_meta:
     matrix: *meta
     cmd: python -m pipeline adapt_meta ${item.variant} ${item.arm} ${item.seed}
-    params: [cms.reading, runtime]
+    params: [cms.reading, runtime.precision]
     deps:
       - data/code/adapt.json
       - data/tokens/math

@@ -8,6 +8,7 @@ from pathlib import Path
 # Run the library that DVC hashes, even in a copy of the study whose original is installed.
 sys.path.insert(0, str(Path("src" if Path("src/lpcsm").exists() else "data/library").resolve()))
 
+from lpcsm import usage
 from lpcsm.errors import exit_with_message
 from pipeline.stage import Stage
 
@@ -18,4 +19,5 @@ name, *values = sys.argv[1:]
 # The stage's code is imported only once its fingerprint is taken.
 with exit_with_message(), (stage := Stage(name, values)).guarded():
     import_module(f"pipeline.{name.partition('_')[0]}").run(stage)
-gc.freeze()  # Nor at exit.
+usage.write_if_asked()
+gc.freeze()  # Or Python would scan those objects once more as it exits.

@@ -7,15 +7,16 @@ import numpy as np
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.reading import Reading
-from lpcsm.config.runtime import Runtime
 from lpcsm.data.token_files import TokenizedCorpus, Tokens
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.evaluation.positions import by_position, document_openings
+from lpcsm.evaluation.self_check import scoring_paths
 from lpcsm.files import write_json
 from lpcsm.layout import tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.training.device import choose_device, describe, explain_memory
+from lpcsm.runtime.device import choose_device, describe, explain_memory
+from lpcsm.usage import metered
 from pipeline.stage import Stage
 
 
@@ -23,7 +24,7 @@ from pipeline.stage import Stage
 def run(stage: Stage) -> None:
     this = stage.run
     config = stage.param("cms.reading", Reading)
-    model = checkpoint.load(this.checkpoint).to(choose_device(stage.param("runtime", Runtime)))
+    model = checkpoint.load(this.checkpoint).to(choose_device(stage.runtime))
     corpus = TokenizedCorpus.open(tokens_folder("math"))
     documents = document_openings(corpus.held_out, config.length - 1, config.documents)
     arms = [
@@ -31,20 +32,19 @@ def run(stage: Stage) -> None:
         for periods in config.periods
         if model.config.can_have_levels(len(periods))
     ]
+    paths = scoring_paths(model, stage.runtime, adapting=True)
     params = {
         "reading": config.model_dump(),
         "model": model.config.model_dump(),
         "corpus": corpus.about,
         "device": describe(model.device),
+        "fast_paths": str(paths),
         "parent": this.checkpoint.as_posix(),
     }
-    result = {
-        "about": this.about("adapt", stage.fingerprint, params),
-        "rows": [
-            row for arm in (None, *arms) if documents for row in _score(model, documents, arm)
-        ],
-    }
-    write_json(this.result("adapt"), result)
+    with paths.applied(), metered("scoring"):
+        rows = [row for arm in (None, *arms) if documents for row in _score(model, documents, arm)]
+    about = this.about("adapt", stage.fingerprint, params)
+    write_json(this.result("adapt"), {"about": about, "rows": rows})
 
 
 def _score(

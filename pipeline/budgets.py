@@ -2,6 +2,7 @@
 
 from lpcsm.config.base import Positive
 from lpcsm.config.train import Budget
+from lpcsm.data.budgets import shortfall
 from lpcsm.errors import InputError
 from lpcsm.files import read_json, write_whole
 from lpcsm.layout import DATA, ROUTES, tokens_folder
@@ -13,16 +14,6 @@ def run(stage: Stage) -> None:
     for name, route in ROUTES.items():
         budget = stage.param(f"train.{name}", Budget)
         about = read_json(tokens_folder(route.corpus) / "about.json")
-        corpus = f"data.{route.corpus} ({about['source']})"
-        for side in ("train", "held_out"):
-            if (size := about[f"{side}_tokens"]) <= budget.length:
-                raise InputError(
-                    f"{corpus} has {size} {side} tokens, too few for a row of "
-                    f"train.{name}.length = {budget.length}"
-                )
-        if (epochs := budget.tokens / about["train_tokens"]) > max_epochs:
-            raise InputError(
-                f"train.{name}.tokens would read {corpus} {epochs:.2f} times, and data.max_epochs "
-                f"is {max_epochs:g}. Train on fewer tokens, draw more text, or raise the limit"
-            )
+        if problem := shortfall(name, budget, about, max_epochs):
+            raise InputError(problem)
     write_whole(DATA / "budgets.ok", b"ok\n")

@@ -13,6 +13,8 @@ from pipeline.stage import Stage
 
 def run(stage: Stage) -> None:
     study = Study.read(Path("params.yaml"))
+    if "precision" not in study.runtime.model_fields_set:  # DVC needs a param that stages list.
+        raise InputError("params.yaml has no runtime.precision: add `precision: auto` to `runtime`")
     for name in CORPORA:
         try:
             write_json(DATA / "sources" / f"{name}.json", describe(getattr(study.data, name)))

@@ -5,9 +5,11 @@ from lpcsm.corpora.corpus import write_corpus
 from lpcsm.errors import InputError
 from lpcsm.files import write_json
 from lpcsm.layout import corpus_folder
+from lpcsm.usage import metered
 from pipeline.stage import Stage
 
 
+@metered("text")
 def run(stage: Stage) -> None:
     name = stage.item["corpus"]
     corpus, split = stage.param(f"data.{name}", Corpus), stage.param("data.split", Split)

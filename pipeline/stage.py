@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from filelock import FileLock, Timeout
 
 from lpcsm.config.base import read_yaml, validate
+from lpcsm.config.runtime import Runtime
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
 from lpcsm.layout import BASE, Run
@@ -48,6 +49,12 @@ class Stage:
         _, stage, *arm = self.name.split("_")
         parts = [self.item.get("variant", BASE), *arm, self.item.get("arm")]
         return Run(stage, "_".join(filter(None, parts)), int(self.item["seed"]))
+
+    @property
+    def runtime(self) -> Runtime:
+        """Where and how to run. Only its precision is a param of the stage; the rest may change."""
+        self.param("runtime.precision", str)
+        return validate(Runtime, self._all_params["runtime"], "runtime")
 
     def param(self, key: str, schema: type[T]) -> T:
         """The value at a dotted key, which dvc.yaml must list for this stage."""

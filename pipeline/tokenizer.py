@@ -7,9 +7,11 @@ from lpcsm.data.documents import read_documents
 from lpcsm.data.vocabulary import sample_passages, train_tokenizer
 from lpcsm.files import read_json, write_whole
 from lpcsm.layout import TOKENIZER, corpus_folder
+from lpcsm.usage import metered
 from pipeline.stage import Stage
 
 
+@metered("text")
 def run(stage: Stage) -> None:
     config = stage.param("tokenizer", TokenizerConfig)
     folders = [corpus_folder("general"), corpus_folder("math")]

@@ -7,9 +7,11 @@ from lpcsm.data.token_files import write_tokens
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.files import read_json, write_json
 from lpcsm.layout import TOKENIZER, corpus_folder, tokens_folder
+from lpcsm.usage import metered
 from pipeline.stage import Stage
 
 
+@metered("text")
 def run(stage: Stage) -> None:
     source, folder = corpus_folder(stage.item["corpus"]), tokens_folder(stage.item["corpus"])
     folder.mkdir(parents=True, exist_ok=True)

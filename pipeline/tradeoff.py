@@ -6,7 +6,7 @@ from lpcsm.files import write_json
 from lpcsm.layout import TRADEOFF
 from lpcsm.nested.cadence import count_updates
 from lpcsm.nested.tradeoff import forget_and_learn
-from lpcsm.training.device import choose_device
+from lpcsm.runtime.device import choose_device
 from pipeline.stage import Stage
 
 

@@ -22,9 +22,9 @@ from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.sizing import match_size
 from lpcsm.model.splitting import with_levels
 from lpcsm.recall.episodes import EpisodeBatches
+from lpcsm.runtime.device import choose_device, describe, explain_memory
+from lpcsm.runtime.distributed import joined, launch, rank
 from lpcsm.tracking.live import LiveRun
-from lpcsm.training.device import choose_device, describe, explain_memory
-from lpcsm.training.distributed import joined, launch, rank
 from lpcsm.training.loop import Loop
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
@@ -32,7 +32,7 @@ from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    runtime = stage.param("runtime", Runtime)
+    runtime = stage.runtime
     if runtime.world_size > 1 and not stage.is_worker:
         launch(runtime, stage.fingerprint, ["pipeline", stage.name, *stage.item.values()])
         return
@@ -78,14 +78,16 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
         if rank():
             return
         rows = spread_rows(corpus.held_out, budget.length, held_out.tokens)
-        summary = summarise(model, rows, corpus.counts)
+        with step.paths.applied():
+            summary = summarise(model, rows, corpus.counts)
         summary["tokens_per_second"] = progress.tokens_per_second
         final = {f"final/{name}": value for name, value in summary.items()}
         live.log(final := final | {"step": progress.step})
 
     checkpoint.save(model, this.checkpoint)
-    write_json(this.result("train"), {"about": about, "final": final, "curve": progress.curve})
-    print(f"{this.name}: held-out loss {summary['val_loss']:.3f}")
+    result = {"about": about, "final": final, "curve": progress.curve}
+    write_json(this.result("train"), result | {"execution": progress.execution})
+    print(f"{this.name}: held-out loss {summary['val_loss']:.3f} ({step.paths})")
 
 
 def _initial_model(
@@ -122,7 +124,9 @@ def _about(
     tokens = budget.steps * budget.batch_tokens
     # `train` holds this stage's budget under one name, so that MLflow can compare stages.
     params = {
-        k: v for k, v in stage.params.items() if not k.startswith(("train.", "ablation."))
+        k: v
+        for k, v in stage.params.items()
+        if not k.startswith(("train.", "ablation.", "runtime."))
     } | {
         "train": budget.model_dump() | {"tokens": tokens},
         "model": model.config.model_dump(),
@@ -130,6 +134,7 @@ def _about(
         "vocabulary": len(model.tokenizer),
         "corpus": corpus.about | {"epochs": tokens / len(corpus.train)},
         "device": describe(model.device),
+        "runtime": stage.runtime.model_dump(exclude={"launcher", "rendezvous"}),
         "checkpoint": this.checkpoint.as_posix(),
         "parent": this.parent and this.parent.checkpoint.as_posix(),
     }

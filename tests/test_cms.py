@@ -78,7 +78,7 @@ def test_one_level_stepped_every_batch_is_ordinary_training(matrices):
 def test_a_level_is_bit_identical_between_its_steps(matrices):
     model = random_model({"cms_periods": (None, 3 * BATCH)}).float()
     step, moved = make_step(model, matrices=matrices, weight_decay=0.1), []
-    optimizer_state = [x for rule in step.rules[0].rules for x in rule.state]
+    optimizer_state = [x for rule in step.optimizers[0].optimizers for x in rule.state]
     for index in range(7):
         watched = [*level(model, 1).parameters(), *optimizer_state]
         before = [x.detach().numpy().tobytes() for x in watched]
@@ -176,7 +176,7 @@ def test_adapting_sees_no_future_and_no_other_document_and_keeps_the_model(varia
 def test_training_through_the_updates_takes_the_true_gradient(changes):
     """Against finite differences, so without the parts whose gradients are straight-through."""
     model, tokens = with_levels(random_model(changes), [None] * 3), random_tokens(length=15)
-    objective = Objective(model, LossWeights(), False, ADAPT)
+    objective = Objective(model, LossWeights(), ADAPT)
     start = parameters_to_vector(model.parameters()).detach()
     direction = torch.randn_like(start)
 

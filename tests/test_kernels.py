@@ -9,12 +9,12 @@ import torch
 from samples import ROOT, VARIANTS, random_model, random_tokens
 from torch.testing import assert_close
 
-from lpcsm.ops import dispatch
 from lpcsm.ops.delta import delta_rule
 from lpcsm.ops.mixing import mix_streams
 from lpcsm.ops.ont import ont_recurrence
 from lpcsm.ops.scan import gated_scan
 from lpcsm.ops.sinkhorn import sinkhorn
+from lpcsm.runtime.fast_paths import FastPaths
 
 pytest.importorskip("triton")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -25,14 +25,15 @@ def randn(*shape):
 
 
 @pytest.fixture
-def compare(monkeypatch):
+def compare():
     def run(function, *inputs, tolerance=1e-4):
         results = []
         for use_kernels in (True, False):
-            monkeypatch.setattr(dispatch, "has_kernels", lambda device, use=use_kernels: use)
-            output = function(*inputs)
-            push = torch.randn(output.shape, generator=torch.Generator().manual_seed(1)).to(output)
-            results.append((output, *torch.autograd.grad(output, inputs, push, allow_unused=True)))
+            with FastPaths(kernels=use_kernels).applied():
+                output = function(*inputs)
+                push = torch.randn(output.shape, generator=torch.Generator().manual_seed(1))
+                found = torch.autograd.grad(output, inputs, push.to(output), allow_unused=True)
+            results.append((output, *found))
         assert_close(*results, rtol=tolerance, atol=tolerance)
 
     return run
@@ -43,6 +44,7 @@ def small_tiles(monkeypatch):
     """The interpreter scans one element at a time."""
     if DEVICE == "cpu":
         monkeypatch.setattr("lpcsm.ops.kernels.scan.TILE", 8)
+    monkeypatch.setattr("lpcsm.ops.kernels.delta.MAX_TILE", 16)
 
 
 @pytest.mark.parametrize("length", [1, 8, 19])
@@ -67,7 +69,7 @@ def test_mixing(compare, n):
     compare(mix_streams, randn(2, 3, n, 11), randn(2, 3, n, n), randn(2, 3, n), randn(2, 3, 11))
 
 
-@pytest.mark.parametrize(("chunks", "size"), [(1, 5), (5, 20)])
+@pytest.mark.parametrize(("chunks", "size"), [(1, 5), (5, 20), (2, 40)])
 def test_delta_rule(compare, chunks, size):
     tokens, start = (2, chunks, 3), randn(2, size, size)
     strength, decay = randn(*tokens, 1).sigmoid(), randn(2).sigmoid()
@@ -85,4 +87,6 @@ def test_every_kernel_compiles_for_real_gpus(tmp_path):
     """The interpreter accepts code that the compiler does not."""
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, ROOT / "tests/compile_kernels.py"]
-    assert subprocess.check_output(command, env=environment, text=True).split() == ["compiled"] * 16
+    lines = subprocess.check_output(command, env=environment, text=True).splitlines()
+    assert len(lines) == 3 * (7 + 4)  # Three cards; the delta rule at four sizes of head.
+    assert max(map(int, lines)) <= 48 * 1024  # The shared memory that every card has.

@@ -11,7 +11,7 @@ from lpcsm.recall import probe
 from lpcsm.recall.identifiers import SYMBOLS, draw_identifier, draw_names
 from lpcsm.recall.probe import run_probe
 from lpcsm.recall.prompts import Cell, build_prompts
-from lpcsm.training.device import PIECE_TOKENS
+from lpcsm.runtime.device import PIECE_TOKENS
 
 
 @pytest.fixture(scope="module")

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -12,9 +14,9 @@ from lpcsm.errors import InputError
 from lpcsm.evaluation.held_out import measure, summarise
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.training.device import explain_memory
+from lpcsm.runtime.device import explain_memory
 from lpcsm.training.loop import Loop
-from lpcsm.training.optimizer import AdamW, Muon, build_rules, rate_at
+from lpcsm.training.optimizer import AdamW, Muon, build_optimizers, lr_share
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
 
@@ -61,11 +63,8 @@ def test_micro_batches_add_up_to_the_batch():
 def test_the_blocks_and_the_losses_compile_whole_and_once(variant):
     torch.compiler.reset()
     eager, compiled = (random_model(VARIANTS[variant]).float() for _ in range(2))
-    step = make_step(compiled)
-    options = {"fullgraph": True, "backend": "aot_eager"}
-    for block in compiled.blocks:
-        block.compile(**options)
-    step.objective.losses = torch.compile(step.objective.losses, **options)
+    step, options = make_step(compiled), {"fullgraph": True, "backend": "aot_eager"}
+    step._objective.compiled = cache(lambda function: torch.compile(function, **options))
     with torch._dynamo.config.patch(error_on_recompile=True):
         assert_close(step(BATCHES(0), 0.01), make_step(eager)(BATCHES(0), 0.01))
 
@@ -149,14 +148,14 @@ def test_the_update_rules_match_torchs(shape):
 @pytest.mark.parametrize("matrices", ["muon", "adamw"])
 def test_every_parameter_has_one_rule(matrices):
     model = random_model({"cms_periods": (None, 64, 128)})
-    rules = build_rules(model, OptimizerConfig(matrices=matrices), 64)
+    rules = build_optimizers(model, OptimizerConfig(matrices=matrices), 64)
     assert sorted(id(p) for rule in rules for p in rule.parameters) == sorted(
         map(id, model.parameters())
     )
 
 
 def test_the_rate_rises_stays_and_falls():
-    rates = [rate_at(step, 10, OptimizerConfig(warmup_share=0.2)) for step in range(10)]
+    rates = [lr_share(step, 10, OptimizerConfig(warmup_share=0.2)) for step in range(10)]
     assert rates == [0.5, 1, 1, 1, 1, 1, 1, 0.75, 0.5, 0.25]
 
 

@@ -132,10 +132,15 @@ cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
     periods: [[64], [64, 256], [64, 256, 1024]]  # An arm each.
   meta: {periods: [64, 256, 1024], rate: 0.03}
 
-runtime:
+runtime:  # Of these, only `precision` reruns anything.
+  precision: auto  # bfloat16 where the hardware has it; or float32, or bfloat16.
   device: auto  # A GPU if there is one; or cpu, or cuda.
   threads: 1  # CPU threads for a run. Fixed here, as their number changes the weights.
-  compile: auto  # On GPUs only; or true, or false.
+  onednn: auto  # This and the next four are fast paths, each auto, true or false.
+  compile: auto  # Where a run is long enough to repay it.
+  kernels: auto
+  flex_attention: auto
+  cuda_graph: auto
   micro_batch_tokens: 16384  # Lower this if memory runs out; the batch stays the same.
   processes: 1  # GPUs that share each run; docs/guides.md covers several machines.
 

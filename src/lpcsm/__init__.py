@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lpcsm.inference.generation import generate
     from lpcsm.inference.loading import load
+    from lpcsm.inference.precision import fast_kernels
     from lpcsm.inference.probing import probe
     from lpcsm.inference.scoring import evaluate
     from lpcsm.nested.levels import Component, order_levels
 
-__all__ = ["Component", "evaluate", "generate", "load", "order_levels", "probe"]
+__all__ = ["Component", "evaluate", "fast_kernels", "generate", "load", "order_levels", "probe"]
 
 _HOMES = {
     "Component": "nested.levels",
     "evaluate": "inference.scoring",
+    "fast_kernels": "inference.precision",
     "generate": "inference.generation",
     "load": "inference.loading",
     "order_levels": "nested.levels",

@@ -1,6 +1,7 @@
 """The `lpcsm` command. It only parses: the work, and every slow import, is in `commands/`."""
 
 from argparse import ArgumentParser as Parser
+from argparse import BooleanOptionalAction
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -39,6 +40,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     preset = command("preset", "replace params.yaml with a preset, keeping a copy of hand edits")
     preset.add_argument("name", help="smoke, quick, small, paper, or your own in pipeline/presets")
 
+    command("rehearse", "take the params to a report in a few steps, and say what the study needs")
     command("plan", "say what would rerun, and at what cost")
 
     repro = command("repro", "run `dvc repro`, with independent stages at once")
@@ -58,6 +60,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     bench.add_argument("--sequences", type=positive, help="decoded together (default: 32)")
     bench.add_argument("--optimizer", choices=["muon", "adamw"], help="for the hidden matrices")
     bench.add_argument("--threads", type=positive, help="default: runtime.threads")
+    bench.add_argument("--compile", action=BooleanOptionalAction, help="default: as in a long run")
     bench.add_argument("--seconds", type=float, default=2, help="of timed steps for each case")
     bench.add_argument("--out", type=Path, metavar="FOLDER", help="default: reports/bench")
 
@@ -78,13 +81,18 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
         either.add_argument("--file", type=Path, help="in place of the text")
         return parser
 
-    generate = with_text(with_model("generate", "continue a text"), required=False)
+    def with_precision(parser: Parser) -> Parser:
+        choices, usual = ["auto", "float32", "bfloat16"], "default: bfloat16 where that is faster"
+        parser.add_argument("--precision", choices=choices, default="auto", help=usual)
+        return parser
+
+    generate = with_text(with_precision(with_model("generate", "continue a text")), required=False)
     generate.add_argument("--max-tokens", type=positive, default=200)
     generate.add_argument("--temperature", type=float, default=0.8, help="0 is greedy")
     generate.add_argument("--top-p", type=float, default=0.95)
     generate.add_argument("--seed", type=int)
 
-    score = with_model("eval", "loss and bits per byte on any text")
+    score = with_precision(with_model("eval", "loss and bits per byte on any text"))
     score.add_argument("source", help=SOURCE)
     score.add_argument("--text-field", default="text", help="in JSON Lines and parquet")
     score.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
@@ -94,7 +102,7 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     score.add_argument("--rate", type=float, help="a step's length, as a share of its matrix's")
     score.add_argument("--json", dest="as_json", action="store_true")
 
-    probe = with_model("probe", "state identifiers, and ask for them after a gap")
+    probe = with_precision(with_model("probe", "state identifiers, and ask for them after a gap"))
     probe.add_argument("--gaps", nargs="+", type=positive, metavar="TOKENS")
     probe.add_argument("--identifiers", nargs="+", type=positive, default=[1], metavar="COUNT")
     conditions = ["wiped", "unseen_phrasing", "reassigned"]

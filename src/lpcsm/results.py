@@ -31,6 +31,15 @@ def list_runs(ablation: Ablation, recall: Subgrid, cms: CmsGrid) -> dict[str, li
     }
 
 
+def describe_path(result: Result) -> str:
+    """The device and fast paths of a training run. Those of 0.1.0 recorded only their device."""
+    taken = (
+        f"{each['device']}: {' + '.join(each['fast_paths']) or 'plain'}"
+        for each in result.get("execution", [])
+    )
+    return ", then ".join(dict.fromkeys(taken)) or result["about"]["params"]["device"]
+
+
 def read_results(runs: dict[str, list[Run]]) -> Results:
     files = {kind: [run.result(kind) for run in of_kind] for kind, of_kind in runs.items()}
     if missing := [str(path) for paths in files.values() for path in paths if not path.exists()]:

@@ -4,10 +4,20 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import GPT2Config, GPT2Model
+from transformers import AttentionInterface, GPT2Config, GPT2Model
 
 from lpcsm.config.model import ModelConfig
 from lpcsm.model.language_model import Output
+from lpcsm.ops.attention import attend
+from lpcsm.runtime.compiler import Compile, uncompiled
+
+
+def _attention(_: Any, query: Tensor, key: Tensor, value: Tensor, *__: Any, **___: Any) -> Any:
+    """Ours, as torch's own is several times slower on a CPU in bfloat16."""
+    return attend(query, key, value, None).transpose(1, 2), None
+
+
+AttentionInterface.register("lpcsm", _attention)
 
 
 class Gpt2(nn.Module):
@@ -28,16 +38,19 @@ class Gpt2(nn.Module):
             bos_token_id=None,
             eos_token_id=None,
         )
+        config._attn_implementation = "lpcsm"
         self.network, self.config = GPT2Model(config), like
-
-    @property
-    def blocks(self) -> nn.ModuleList:
-        return self.network.h
 
     @property
     def device(self) -> torch.device:
         return self.network.device
 
-    def forward(self, tokens: Tensor, state: Any = None) -> Output:
-        out = self.network(tokens, cache=state, use_cache=not torch.is_grad_enabled())
+    def forward(
+        self,
+        tokens: Tensor,
+        state: Any = None,
+        keep_state: bool = True,
+        compile: Compile = uncompiled,
+    ) -> Output:
+        out = compile(self.network)(tokens, cache=state, use_cache=keep_state)
         return Output(out.last_hidden_state, self.network.wte.weight, None, {}, out.get("cache"))

@@ -1,12 +1,14 @@
 """Measure one model at one length, in a process that does nothing else."""
 
+import multiprocessing
 import resource
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
 from statistics import median
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,17 +16,28 @@ import torch
 from lpcsm.benchmark.flops import forward_flops
 from lpcsm.config.study import Study
 from lpcsm.data.batches import Batch
-from lpcsm.evaluation.held_out import measure
+from lpcsm.evaluation.self_check import scoring_paths
+from lpcsm.inference.decoding import (
+    GraphedDecoder,
+    proven_decoder,
+    warm_up_tokens,
+    with_bfloat16_matrices,
+)
 from lpcsm.layout import BASE
 from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.sizing import match_size
-from lpcsm.model.state import State
-from lpcsm.training.device import autocast, choose_device, describe, explain_memory, in_pieces
-from lpcsm.training.graph import EAGER_STEPS
+from lpcsm.runtime.choice import wanted_paths
+from lpcsm.runtime.cuda_graph import EAGER_CALLS
+from lpcsm.runtime.device import choose_device, describe, explain_memory, in_pieces
+from lpcsm.runtime.fast_paths import autocast
+from lpcsm.training.execution import training_paths
+from lpcsm.training.self_check import Trial, proven_in_training
 from lpcsm.training.step import Step
 
+T = TypeVar("T")
+
 GPT2 = "gpt2"
-MIN_CALLS, DECODED_TOKENS = 3, 32
+MIN_CALLS, DECODED_TOKENS = 3, 64
 
 
 @dataclass(frozen=True)
@@ -36,42 +49,61 @@ class Case:
     sequences: int  # Decoded together.
     seconds: float  # Of timed training steps.
 
-
-def measure_rates(case: Case) -> tuple[float, float]:
-    """Tokens a second in training, and in scoring."""
-    device = choose_device(case.study.runtime)
-    with explain_memory():
-        model = _build(case).to(device)
-        rows = np.tile(_batch(case).tokens, (2, 1))
-        scoring = min(_time(lambda: measure(model, rows), device, 2))
-        return _train(case, model)[0], rows[:, 1:].size / scoring
+    @property
+    def rows(self) -> int:
+        return max(1, self.batch_tokens // self.length)
 
 
+def in_new_process(measure: Callable[[Case], T], case: Case) -> T:
+    """So that the peak memory and the compile time are the measure's own."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
+    with ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(measure, case).result()
+
+
+@explain_memory()
 def measure_training(case: Case) -> dict[str, Any]:
     study, device = case.study, choose_device(case.study.runtime)
-    idle = _peak_bytes(device)
-    with explain_memory():
-        model = _build(case).to(device)
-        rate, compile_seconds = _train(case, model)
-        memory = _peak_bytes(device) - idle
-    flops = 3 * forward_flops(model.config, study.tokenizer.vocabulary, case.length)
+    idle, began = _peak_bytes(device), time.perf_counter()
+    # GPT-2 takes the paths that our Transformer has proven.
+    step = build_step(replace(case, model="transformer") if case.model == GPT2 else case, device)
+    paths = proven_in_training(trial_of(step, case), training_paths(step, float("inf")))
+    if case.model == GPT2:
+        step = build_step(case, device)
+    step.use(paths)
+    batch = random_batch(case.rows, case.length, study.tokenizer.vocabulary)
+    timed(lambda: step(batch, 1e-4), device, warm_ups := 1 + EAGER_CALLS * paths.cuda_graph)
+    start_up = time.perf_counter() - began
+    seconds = median(timed(lambda: step(batch, 1e-4), device, MIN_CALLS, case.seconds))
+    memory, rate = _peak_bytes(device) - idle, batch.weights.size / seconds
+    flops = 3 * forward_flops(step.model.config, study.tokenizer.vocabulary, case.length)
+    with paths.applied():
+        peak = _peak_flops(device)
     return {
-        "parameters": count_parameters(model),
+        "parameters": count_parameters(step.model),
         "device": describe(device),
+        "fast_paths": str(paths),
         "optimizer": "adamw" if case.model == GPT2 else study.optimizer.matrices,
         "train_tokens_per_second": rate,
         "peak_megabytes": memory / 1e6,
-        "utilisation": rate * flops / _peak_flops(device),
-        "compile_seconds": compile_seconds,
+        "utilisation": rate * flops / peak,
+        "compile_seconds": max(0.0, start_up - warm_ups * seconds),
     }
 
 
-@torch.inference_mode()
+@explain_memory("Lower --sequences or --lengths")
+@torch.no_grad()
 def measure_generation(case: Case) -> dict[str, Any]:
-    device = choose_device(case.study.runtime)
+    runtime, device = case.study.runtime, choose_device(case.study.runtime)
+    model = _build(replace(case, model="transformer") if case.model == GPT2 else case).to(device)
+    paths = scoring_paths(model, runtime)
+    if case.model == GPT2:
+        model = _build(case).to(device, torch.bfloat16 if paths.bfloat16 else torch.float32)
+    elif paths.bfloat16:
+        model = with_bfloat16_matrices(model)
     prompt = torch.randint(case.study.tokenizer.vocabulary, (1, case.length), device=device)
-    state: Any = None
-    rows = prompt.new_zeros(case.sequences)
+    rows, state = prompt.new_zeros(case.sequences), cast(Any, None)
     tokens = prompt[rows, -1:]
 
     def prefill() -> None:
@@ -80,42 +112,38 @@ def measure_generation(case: Case) -> dict[str, Any]:
         for piece in in_pieces(prompt) if model.config.window else [prompt]:
             state = model(piece, state).state
 
-    def decode() -> None:
-        nonlocal state, tokens
-        output = model(tokens, state)
-        state, tokens = output.state, output.logits.argmax(-1)
-
-    with explain_memory(), autocast(device):
-        model = _build(case).to(device)
-        prefill_seconds = min(_time(prefill, device, 2))
-        if isinstance(state, State):
-            size, state = state.nbytes, state.select(rows)
-        else:
+    with torch.inference_mode(), paths.applied(), autocast(device):
+        prefill_seconds = min(timed(prefill, device, 2))
+        if case.model == GPT2:
             size = sum(layer.keys.nbytes + layer.values.nbytes for layer in state.layers)
             state.batch_select_indices(rows)
-        decode_seconds = median(_time(decode, device, DECODED_TOKENS))
+        else:
+            size, state = state.nbytes, state.select(rows)
+        wants_graph = case.model != GPT2 and wanted_paths(runtime, device, 1, 0).cuda_graph
+        decoder, state = proven_decoder(model, wants_graph)(model, state), None
+        graphed = isinstance(decoder, GraphedDecoder)
+        timed(lambda: decoder(tokens), device, warm_up_tokens(model) if graphed else 1)
+        decode_seconds = median(timed(lambda: decoder(tokens).argmax(-1), device, DECODED_TOKENS))
     return {
         "prefill_tokens_per_second": case.length / prefill_seconds,
         "decode_tokens_per_second": case.sequences / decode_seconds,
+        "decode_paths": str(replace(paths, cuda_graph=graphed)),
         "state_megabytes": size / 1e6,
     }
 
 
-def _batch(case: Case) -> Batch:
-    rows, vocabulary = max(1, case.batch_tokens // case.length), case.study.tokenizer.vocabulary
-    tokens = np.random.default_rng(0).integers(vocabulary, size=(rows, case.length + 1))
-    return Batch(tokens, np.ones((rows, case.length), np.float32))
+def random_batch(rows: int, length: int, vocabulary: int) -> Batch:
+    tokens = np.random.default_rng(0).integers(vocabulary, size=(rows, length + 1))
+    return Batch(tokens, np.ones((rows, length), np.float32))
 
 
-def _train(case: Case, model: LanguageModel) -> tuple[float, float]:
-    """Tokens a second, and the seconds that the first steps took over the usual."""
-    study, batch = case.study, _batch(case)
-    step = Step(model, study.optimizer, study.loss, study.runtime, batch.weights.size)
-    # Compiling, and capturing the graph, happen in the first steps.
-    warm_ups = EAGER_STEPS + 1 if model.device.type == "cuda" else 1
-    first = _time(lambda: step(batch, 1e-4), model.device, warm_ups)
-    usual = median(_time(lambda: step(batch, 1e-4), model.device, MIN_CALLS, case.seconds))
-    return batch.weights.size / usual, max(0.0, sum(first) - warm_ups * usual)
+def build_step(case: Case, device: torch.device) -> Step:
+    study, model = case.study, _build(case).to(device)
+    return Step(model, study.optimizer, study.loss, study.runtime, case.rows * case.length)
+
+
+def trial_of(step: Step, case: Case) -> Trial:
+    return Trial.of(step, min(case.rows, step.micro_batch_rows(case.length)), case.length)
 
 
 def _build(case: Case) -> LanguageModel:
@@ -127,10 +155,10 @@ def _build(case: Case) -> LanguageModel:
         return LanguageModel(config, vocabulary)
     from lpcsm.benchmark.gpt2 import Gpt2  # Imported late: transformers is optional.
 
-    return cast(LanguageModel, Gpt2(config, vocabulary, case.length + DECODED_TOKENS))
+    return cast(LanguageModel, Gpt2(config, vocabulary, case.length + 1 + DECODED_TOKENS))
 
 
-def _time(
+def timed(
     work: Callable[[], object], device: torch.device, calls: int, seconds: float = 0
 ) -> list[float]:
     """The time of each of at least `calls` calls, over at least `seconds`."""
@@ -147,14 +175,17 @@ def _time(
 def _peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
-    unit = 1 if sys.platform == "darwin" else 1024
-    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def resident_bytes(usage: resource.struct_rusage) -> int:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def _peak_flops(device: torch.device) -> float:
-    """What this device reaches on one large matrix product."""
+    """What this device reaches on one large matrix product, in the active precision."""
     size = 8192 if device.type == "cuda" else 1024
     with autocast(device):
         matrix = torch.randn(size, size, device=device)
         matrix = matrix.to((matrix @ matrix).dtype)
-    return 2 * size**3 / min(_time(lambda: matrix @ matrix, device, 5))
+    return 2 * size**3 / min(timed(lambda: matrix @ matrix, device, 5))

@@ -1,8 +1,7 @@
 """`lpcsm bench`."""
 
-import multiprocessing
 import sys
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -11,13 +10,13 @@ from typing import Any
 from tqdm import tqdm
 
 from lpcsm.benchmark import summary
-from lpcsm.benchmark.measure import GPT2, Case, measure_generation, measure_training
+from lpcsm.benchmark.measure import GPT2, Case, in_new_process, measure_generation, measure_training
 from lpcsm.commands.root import enter_study
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
 from lpcsm.files import write_json, write_whole
-from lpcsm.training.device import choose_device
+from lpcsm.runtime.device import choose_device
 
 DEFAULT_MODELS = ("full", "associative", "transformer", GPT2)
 # Lengths, tokens a step, and sequences decoded together.
@@ -31,6 +30,7 @@ def run(
     sequences: int | None,
     optimizer: str | None,
     threads: int | None,
+    compile: bool | None,
     seconds: float,
     out: Path | None,
 ) -> None:
@@ -43,6 +43,7 @@ def run(
     params["runtime"] |= {
         "threads": threads or study.runtime.threads,
         "micro_batch_tokens": batch_tokens,
+        "compile": study.runtime.compile if compile is None else compile,
     }
     params["optimizer"] |= {"matrices": optimizer or study.optimizer.matrices}
     study = validate(Study, params)
@@ -63,9 +64,8 @@ def run(
     write_whole(folder / "bench.md", (summary.as_markdown(frame) + "\n").encode())
     summary.plot(frame, folder / "bench.png")
     print(summary.as_markdown(frame))
-    print(
-        f"\nOn {rows[0].get('device', 'this machine')}. The table, JSON and plot are in {folder}."
-    )
+    ran = ", ".join({f"{row['device']}: {row['fast_paths']}" for row in rows if "device" in row})
+    print(f"\nTrained on {ran}. The table, JSON and plot are in {folder}.")
 
 
 def _choose_models(asked: list[str] | None, study: Study) -> list[str]:
@@ -83,15 +83,11 @@ def _choose_models(asked: list[str] | None, study: Study) -> list[str]:
 
 
 def _measure(case: Case) -> dict[str, Any]:
-    """Each measure gets a new process, so that its peak memory and compile time are its own."""
     row: dict[str, Any] = {"model": case.model, "length": case.length, "sequences": case.sequences}
-    row["batch_tokens"] = max(1, case.batch_tokens // case.length) * case.length
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["lpcsm.benchmark.measure"])
+    row["batch_tokens"] = case.rows * case.length
     for measure in (measure_training, measure_generation):
-        with ProcessPoolExecutor(1, context) as pool:
-            try:
-                row |= pool.submit(measure, case).result()
-            except (InputError, BrokenExecutor) as error:
-                print(f"\n{case.model} at {case.length}: {error}", file=sys.stderr)
+        try:
+            row |= in_new_process(measure, case)
+        except (InputError, BrokenExecutor) as error:
+            print(f"\n{case.model} at {case.length}: {error}", file=sys.stderr)
     return row

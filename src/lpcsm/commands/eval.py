@@ -7,7 +7,7 @@ from typing import Any
 
 from lpcsm.commands.inputs import open_documents, open_model
 from lpcsm.inference.scoring import evaluate
-from lpcsm.training.device import explain_memory
+from lpcsm.runtime.device import explain_memory
 
 
 def run(
@@ -19,11 +19,11 @@ def run(
     text_unit: str,
     limit: int | None,
     as_json: bool,
-    **adapting: Any,
+    **settings: Any,
 ) -> None:
     documents = islice(open_documents(source, text_field, text_unit), limit)
     with explain_memory("Try --device cpu"):
-        score = evaluate(open_model(checkpoint, device, threads), documents, **adapting)
+        score = evaluate(open_model(checkpoint, device, threads), documents, **settings)
     if as_json:
         print(json.dumps(score._asdict()))
         return

@@ -20,6 +20,12 @@ def open_repo() -> Iterator[Repo]:
         raise InputError(str(error)) from None
 
 
+def pipeline_command(stage: Any) -> list[str]:
+    """What follows `python -m pipeline` in a stage's command; nothing for any other stage."""
+    words = str(stage.cmd).split()
+    return words[3:] if words[:3] == ["python", "-m", "pipeline"] else []
+
+
 def is_stale(repo: Repo, stage: Any) -> bool:
     with repo.lock:
         return not stage.frozen and stage.changed()

@@ -1,6 +1,5 @@
 """The checkpoint and the text that a command is pointed at."""
 
-import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -21,11 +20,12 @@ from lpcsm.errors import InputError
 from lpcsm.inference.loading import load
 from lpcsm.layout import corpus_folder
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.training.device import choose_device
+from lpcsm.runtime.cores import usable_cores
+from lpcsm.runtime.device import choose_device
 
 
 def open_model(checkpoint: Path, device: str, threads: int | None) -> LanguageModel:
-    runtime = validate(Runtime, {"device": device, "threads": threads or os.cpu_count() or 1})
+    runtime = validate(Runtime, {"device": device, "threads": threads or usable_cores()})
     return load(checkpoint, choose_device(runtime))
 
 

@@ -8,7 +8,7 @@ from lpcsm.commands.inputs import open_documents, open_model
 from lpcsm.inference.probing import probe
 from lpcsm.reporting.markup import table
 from lpcsm.reporting.statistics import wilson_interval
-from lpcsm.training.device import explain_memory
+from lpcsm.runtime.device import explain_memory
 
 
 def run(

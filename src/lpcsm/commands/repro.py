@@ -20,7 +20,7 @@ from lpcsm.errors import InputError
 
 def run(jobs: int | None) -> None:
     enter_study()
-    slots = plan_slots(Study.read(Path("params.yaml")).runtime, jobs)
+    slots = plan_slots(Study.read(Path("params.yaml")), jobs)
     with open_repo() as repo:
         _run_graph(repo, slots)
 

@@ -1,4 +1,4 @@
-"""`runtime`: where models run. Each of these changes the rounding, and so the weights."""
+"""`runtime`: where and how models run. Of these, only `precision` makes finished work stale."""
 
 from typing import Annotated, Literal, Self
 
@@ -6,11 +6,18 @@ from pydantic import Field, model_validator
 
 from lpcsm.config.base import Count, Section
 
+Switch = bool | Literal["auto"]
+
 
 class Runtime(Section):
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     threads: Annotated[Count, Field(le=1024)] = 1
-    compile: bool | Literal["auto"] = "auto"
+    onednn: Switch = "auto"
+    compile: Switch = "auto"
+    kernels: Switch = "auto"
+    flex_attention: Switch = "auto"
+    cuda_graph: Switch = "auto"
     micro_batch_tokens: Count = 16_384
     processes: Annotated[Count, Field(le=64)] = 1
     machines: Annotated[Count, Field(le=1024)] = 1

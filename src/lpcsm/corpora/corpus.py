@@ -89,6 +89,14 @@ def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
     return {"source": corpus.source} | dict(sorted(counts.items()))
 
 
+def first_documents(corpus: Corpus) -> Documents:
+    if corpus.source == "package:sympy":
+        yield from sympy_docstrings()
+        return
+    for file in list_files(corpus):
+        yield from stream_documents(file.location, corpus)
+
+
 def _draw_from_files(writer: _Writer, files: list[File], random: Random) -> None:
     """Sources are often sorted by topic, so draw equal parts from places spread over all of it.
 

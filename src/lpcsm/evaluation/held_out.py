@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from lpcsm.data.token_files import Tokens
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.ops.cross_entropy import token_losses
-from lpcsm.training.device import autocast
+from lpcsm.runtime.fast_paths import autocast
+from lpcsm.usage import metered
 
 BATCH_TOKENS = {"cpu": 2048, "cuda": 16_384}
 BOUND_MARGIN = 0.02  # A ratio within this share of its range from an end sits at that bound.
@@ -18,6 +19,7 @@ BOUND_MARGIN = 0.02  # A ratio within this share of its range from an end sits a
 Measured = dict[str, NDArray[np.float64]]
 
 
+@metered("scoring")
 @torch.inference_mode()
 def measure(model: LanguageModel, rows: NDArray[np.int64]) -> Measured:
     """`loss`, [rows, length], and each of the model's signals, [blocks, rows, ...]."""

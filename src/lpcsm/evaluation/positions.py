@@ -7,7 +7,8 @@ from lpcsm.data.token_files import Tokens
 from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.ops.cross_entropy import token_losses
-from lpcsm.training.device import autocast
+from lpcsm.runtime.device import in_pieces
+from lpcsm.runtime.fast_paths import autocast
 
 FIRST_BIN = 16
 
@@ -27,10 +28,16 @@ def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict
     losses = []
     for document in documents:
         tokens = torch.from_numpy(document)[None].to(model.device)
+        state = model.start(len(document) - 1)
         with autocast(model.device):
-            output = model(tokens[:, :-1], model.start(len(document) - 1))
-            losses.append(token_losses(output.hidden, output.embedding, tokens[:, 1:]))
-    return by_position(torch.cat(losses).mean(0).cpu().numpy(), len(documents))
+            for piece, targets in zip(
+                in_pieces(tokens[:, :-1]), in_pieces(tokens[:, 1:]), strict=True
+            ):
+                state = (output := model(piece, state)).state
+                losses.append(token_losses(output.hidden, output.embedding, targets)[0])
+    return by_position(
+        torch.cat(losses).view(len(documents), -1).mean(0).cpu().numpy(), len(documents)
+    )
 
 
 def by_position(losses: np.ndarray, documents: int) -> list[dict[str, float]]:

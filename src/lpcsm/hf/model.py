@@ -10,7 +10,7 @@ from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
 from transformers.utils import ModelOutput
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.inference.generation import next_logits
+from lpcsm.inference.decoding import next_logits
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
 

@@ -4,15 +4,23 @@ import math
 from collections.abc import Iterator
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
-from lpcsm.model.language_model import LanguageModel, Output
+from lpcsm.inference.decoding import (
+    next_logits,
+    proven_decoder,
+    warm_up_tokens,
+    with_bfloat16_matrices,
+)
+from lpcsm.inference.precision import inference_paths
+from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
-from lpcsm.ops.precision import widen
-from lpcsm.training.device import autocast, in_pieces
+from lpcsm.runtime.device import in_pieces
+from lpcsm.runtime.fast_paths import autocast
+
+GRAPH_PAYBACK = 8  # Capturing and checking CUDA graphs takes about so many times their warm-up.
 
 
 def generate(
@@ -23,6 +31,7 @@ def generate(
     temperature: float = 0.8,
     top_p: float = 0.95,
     seed: int | None = None,
+    precision: str = "auto",
 ) -> Iterator[str]:
     """The continuation, piece by piece as it is made. A temperature of 0 is greedy."""
     if not 0 <= temperature < math.inf:
@@ -31,29 +40,30 @@ def generate(
         raise InputError(f"top-p must be above 0 and at most 1, not {top_p}")
     generator = torch.Generator(model.device)
     generator.manual_seed(generator.seed() if seed is None else seed % 2**64)
+    paths = inference_paths(model, precision)
+    tokenizer, model = model.tokenizer, with_bfloat16_matrices(model) if paths.bfloat16 else model
+
+    def chosen() -> Iterator[int]:
+        state = State()
+        for piece in in_pieces(torch.tensor([tokenizer.encode(prompt) or [END]]).to(model.device)):
+            state = (output := model(piece, state)).state
+        repaid = model.embedding.is_cuda and max_tokens > GRAPH_PAYBACK * warm_up_tokens(model)
+        decoder, logits = proven_decoder(model, repaid)(model, state), next_logits(output)
+        while True:
+            yield int(token := _choose(logits, temperature, top_p, generator))
+            logits = decoder(token)
 
     def tokens() -> Iterator[int]:
-        unread = torch.tensor([model.tokenizer.encode(prompt) or [END]], device=model.device)
-        state = State()
+        stream = chosen()
         for _ in range(max_tokens):
-            with torch.inference_mode(), autocast(model.device):
-                for piece in in_pieces(unread):
-                    state = (output := model(piece, state)).state
-                unread = _choose(next_logits(output), temperature, top_p, generator)
-            if (token := int(unread)) == END:
+            # Entered for each token, so that none of it holds while the caller has control.
+            with torch.inference_mode(), paths.applied(), autocast(model.device):
+                token = next(stream)
+            if token == END:
                 return
             yield token
 
-    return filter(None, model.tokenizer.decode_stream(tokens()))
-
-
-def next_logits(output: Output) -> Tensor:
-    """[batch, vocabulary]. Where the stop head finds an end likelier than not, it is certain."""
-    logits = widen(F.linear(output.hidden[:, -1], output.embedding))
-    if output.stop_logits is None:
-        return logits
-    is_text = torch.arange(logits.shape[1], device=logits.device) != END
-    return logits.masked_fill((output.stop_logits[:, -1:] > 0) & is_text, -math.inf)
+    return filter(None, tokenizer.decode_stream(tokens()))
 
 
 def _choose(logits: Tensor, temperature: float, top_p: float, generator: torch.Generator) -> Tensor:

@@ -8,6 +8,7 @@ import numpy as np
 from lpcsm.config.base import validate
 from lpcsm.config.probe import ProbeConfig
 from lpcsm.errors import InputError
+from lpcsm.inference.precision import inference_paths
 from lpcsm.inference.scoring import Text, encode_documents
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.recall.probe import Row, run_probe
@@ -24,6 +25,7 @@ def probe(
     conditions: Sequence[str] = (),
     prompts: int = 200,
     seed: int = 0,
+    precision: str = "auto",
 ) -> list[Row]:
     """Rows as in probe.csv. By default, gaps run from 1/8 to 4 times the trained length."""
     gaps = gaps or [max(model.trained_length, 8) * eighths // 8 for eighths in (1, 4, 8, 32)]
@@ -34,4 +36,5 @@ def probe(
     text = np.fromiter(islice(tokens, wanted), np.int64)
     if not len(text):
         raise InputError("the filler holds no text")
-    return run_probe(model, text, config)
+    with inference_paths(model, precision).applied():
+        return run_probe(model, text, config)

@@ -11,6 +11,7 @@ from lpcsm.config.base import validate
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
+from lpcsm.inference.precision import inference_paths
 from lpcsm.model.language_model import LanguageModel
 
 FIRST_PERIOD, PERIOD_RATIO = 512, 4  # Shorter periods gain more, and take longer.
@@ -41,6 +42,7 @@ def evaluate(
     adapt: bool = False,
     periods: Sequence[int | None] | None = None,
     rate: float | None = None,
+    precision: str = "auto",
 ) -> Score:
     """Score each document from an empty state. With `adapt`, CMS levels learn as it is read."""
     adaptation = None
@@ -52,7 +54,8 @@ def evaluate(
         raise InputError("periods and a rate have no effect unless you also ask to adapt")
     streams = encode_documents(model.tokenizer, documents)
     total, count, size, tokens = 0.0, 0, 0, 0
-    with tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None) as progress:
+    progress = tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None)
+    with progress, inference_paths(model, precision, adapt).applied():
         for start, piece, losses in score_documents(model, streams, adaptation):
             total, tokens = total + float(losses.sum()), tokens + len(piece)
             count += start == 0 and len(piece) > 0

@@ -4,10 +4,12 @@ import torch
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.model.cache import extend
-from lpcsm.model.parts import Carried, delay, matrix, rms_norm
+from lpcsm.model.cache import extend, write_to_ring
+from lpcsm.model.parts import Carried, matrix
 from lpcsm.model.state import Place
-from lpcsm.ops.attention import attend
+from lpcsm.ops.attention import attend, fused_attention
+from lpcsm.ops.norm import rms_norm
+from lpcsm.ops.padding import delay
 
 
 class Attention(nn.Module):
@@ -23,18 +25,26 @@ class Attention(nn.Module):
 
     def forward(self, h: Tensor, carried: Carried | None, place: Place) -> tuple[Tensor, Carried]:
         query, key, value = self.project(h).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        previous_key, last_key = delay(key, carried[0] if carried else None)
+        previous_key, last_key = delay(key.flatten(2), carried[0] if carried else None)
         if self.key_mix is not None:
-            key = torch.lerp(key, previous_key, self.key_mix.sigmoid().to(key.dtype))
-        query = _rotate(rms_norm(query) * self.sharpness, place)
+            key = torch.lerp(
+                key, previous_key.view(key.shape), self.key_mix.sigmoid().to(key.dtype)
+            )
+        query = _rotate(rms_norm(query) * self.sharpness.to(query.dtype), place)
         key = _rotate(rms_norm(key), place)
 
         # From [batch, length, heads, size] to [batch, heads, length, size].
         query, key, value = (x.to(value.dtype).transpose(1, 2) for x in (query, key, value))
-        key, value, cache = extend(carried[1:] if carried else (), key, value, self.window)
-        attended = attend(query, key, value, self.window)
+        cache = carried[1:] if carried else ()
+        if place.clock is None:
+            key, value, cache = extend(cache, key, value, self.window)
+            attended = attend(query, key, value, self.window)
+        else:
+            filled = write_to_ring(cache, key, value, place.clock)
+            attended = fused_attention(query, cache[0], cache[1], filled)
         return attended.transpose(1, 2).flatten(2), (last_key, *cache)
 
 
 def _rotate(x: Tensor, place: Place) -> Tensor:
-    return torch.addcmul(x * place.cos, x.roll(x.shape[-1] // 2, -1), place.sin)
+    swapped = torch.cat(x.chunk(2, -1)[::-1], -1)  # A roll would not be vectorised when compiled.
+    return torch.addcmul(x * place.cos.to(x.dtype), swapped, place.sin.to(x.dtype))

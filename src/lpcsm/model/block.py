@@ -10,9 +10,10 @@ from lpcsm.model.correction import Correction
 from lpcsm.model.feed_forward import FeedForward
 from lpcsm.model.memory import Memory
 from lpcsm.model.mhc import Router
-from lpcsm.model.parts import Signals, matrix, rms_norm
+from lpcsm.model.parts import Signals, matrix
 from lpcsm.model.state import BlockState, Place
 from lpcsm.ops.mixing import mix_streams
+from lpcsm.ops.norm import rms_norm
 
 
 class Block(nn.Module):

@@ -22,6 +22,21 @@ def extend(
     return key, value, (key[:, :, expired:].clone(), value[:, :, expired:].clone())
 
 
+def as_ring(cached: Tensor, position: int, size: int) -> Tensor:
+    """Keys or values in a buffer of fixed `size`, where token `t` has the slot `t % size`."""
+    ring = cached.new_zeros(*cached.shape[:2], size, cached.shape[3])
+    slots = torch.arange(position - cached.shape[2], position, device=cached.device) % size
+    return ring.index_copy_(2, slots, cached)
+
+
+def write_to_ring(rings: Carried, key: Tensor, value: Tensor, clock: Tensor) -> Tensor:
+    """Store the token at position `clock`, and return which slots are filled, [1, size]."""
+    size = rings[0].shape[2]
+    for ring, new in zip(rings, (key, value), strict=True):
+        ring.index_copy_(2, clock[None] % size, new)
+    return torch.arange(size, device=clock.device)[None] <= clock
+
+
 def _extend_in_place(cache: Carried, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor, Carried]:
     """Copying a whole cache for every token would make full attention a poor baseline.
 

@@ -13,6 +13,7 @@ from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.files import write_whole
 from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.uninitialised import uninitialised
 
 FORMAT = 1
 
@@ -41,7 +42,7 @@ def load(path: str | Path, changes: dict[str, object] | None = None) -> Language
         raise InputError(f"{path} has format {header['format']}: open it with a newer lpcsm")
     tokenizer = Tokenizer(tensors.pop("tokenizer").numpy().tobytes())
     config = validate(ModelConfig, header["config"] | (changes or {}), "model")
-    with torch.random.fork_rng([]):  # Loading leaves the caller's random numbers as they were.
+    with uninitialised():
         model = LanguageModel(config, len(tokenizer))
     model.load_state_dict(tensors)
     model.tokenizer, model.trained_length = tokenizer, header["trained_length"]

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.model.parts import NORM_EPSILON, Signals
+from lpcsm.model.parts import Signals
+from lpcsm.ops.norm import NORM_EPSILON
 from lpcsm.ops.precision import widen
 
 
@@ -30,9 +31,9 @@ class SparseControl(nn.Module):
         ratio = self.ratio(widen(mismatch))
         groups = correction.unflatten(-1, (self.groups, -1))
         strength = torch.linalg.vector_norm(widen(groups.detach()), dim=-1)
-        rank = (strength[..., None, :] > strength[..., None]).sum(-1, dtype=ratio.dtype)
+        rank = (strength[..., None] - strength[..., None, :]).sign_().relu_().sum(-2)
         margin = ratio[..., None] * self.groups - (rank + 0.5)
         hard, soft = (margin > 0).to(margin.dtype), margin.sigmoid()
         mask = hard + (soft - soft.detach())  # Straight through: hard in value, soft in gradient.
         signals = {"sparse_ratio": ratio, "kept_share": hard.mean(-1)}
-        return (groups * mask[..., None]).flatten(-2), signals
+        return (groups * mask.to(groups.dtype)[..., None]).flatten(-2), signals

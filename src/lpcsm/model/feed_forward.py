@@ -5,7 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.model.parts import matrix, rms_norm
+from lpcsm.model.parts import matrix
+from lpcsm.ops.norm import rms_norm
 
 
 class Level(nn.Module):

@@ -1,5 +1,6 @@
 """Tokens in, logits out: one forward pass serves training, scoring and generation."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,9 +13,11 @@ from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.model.block import Block
 from lpcsm.model.mhc import StreamEnds
-from lpcsm.model.parts import Signals, rms_norm
-from lpcsm.model.state import State, locate
+from lpcsm.model.parts import Signals
+from lpcsm.model.state import BlockState, Place, State, locate
+from lpcsm.ops.norm import rms_norm
 from lpcsm.ops.precision import matmul_dtype
+from lpcsm.runtime.compiler import Compile, uncompiled
 
 
 @dataclass
@@ -56,8 +59,9 @@ class LanguageModel(nn.Module):
         self.embedding = nn.Parameter(config.embedding_std * torch.randn(vocabulary, config.width))
         self.ends = StreamEnds(config) if config.mhc else None
         self.blocks = nn.ModuleList(Block(config, index) for index in range(config.blocks))
-        gain = min(1.0, 0.03 / config.embedding_std)  # Keeps the first logits small.
-        self.output_gain = nn.Parameter(torch.full((config.width,), gain))
+        self.output_gain = nn.Parameter(
+            torch.full((config.width,), _first_gain(config, vocabulary))
+        )
         self.stop_head = StopHead(config.width) if config.stop_head else None
 
     @property
@@ -70,35 +74,62 @@ class LanguageModel(nn.Module):
             return State(stretch=length / self.trained_length)
         return State()
 
-    def forward(self, tokens: Tensor, state: State | None = None) -> Output:
-        """Read `tokens`, [batch, length], after whatever `state` has read."""
+    def forward(
+        self,
+        tokens: Tensor,
+        state: State | None = None,
+        *,
+        keep_state: bool = True,
+        compile: Compile = uncompiled,
+    ) -> Output:
+        """Read `tokens`, [batch, length], after whatever `state` has read.
+
+        Training needs no new state. It compiles block by block, so that all share one graph.
+        """
         if tokens.ndim != 2 or not tokens.numel():
             raise InputError(f"tokens must be [batch, length] and not empty: {list(tokens.shape)}")
         state = state or State()
+        place = locate(tokens, state, self.config, self.output_gain.dtype)
         x = F.embedding(tokens, self.embedding)
-        place = locate(tokens, state, self.config, self.embedding.dtype)
-
-        if self.ends is not None:
-            x = self.ends.lift(x)
         x = x.to(matmul_dtype(x))  # In bfloat16, the streams cost half the memory traffic.
+        if self.ends is not None:
+            x = compile(self.ends.lift)(x)
         carried, measured = [], []
         for index, block in enumerate(self.blocks):
-            # Only training takes the compiled path: scoring has too many shapes to compile.
-            run = block if torch.is_grad_enabled() else block.forward
-            x, block_state, signals = run(x, state.blocks[index] if state.blocks else {}, place)
+            before = state.blocks[index] if state.blocks else {}
+            x, block_state, signals = compile(_run_block)(block, x, before, place, keep_state)
             carried.append(block_state)
             measured.append(signals)
-        if self.ends is not None:
-            x = self.ends.merge(x)
-
-        hidden = rms_norm(x) * self.output_gain
+        hidden = compile(self._read_out)(x)
         return Output(
             hidden=hidden,
             embedding=self.embedding,
             stop_logits=None if self.stop_head is None else self.stop_head(hidden),
             signals={name: torch.stack([of[name] for of in measured]) for name in measured[0]},
-            state=replace(state, position=state.position + tokens.shape[1], blocks=tuple(carried)),
+            state=state.after(tokens.shape[1], tuple(carried)),
         )
+
+    def _read_out(self, x: Tensor) -> Tensor:
+        return rms_norm(x if self.ends is None else self.ends.merge(x)) * self.output_gain
+
+
+def _run_block(
+    block: nn.Module, x: Tensor, state: BlockState, place: Place, keep_state: bool
+) -> tuple[Tensor, BlockState, Signals]:
+    x, state, signals = block(x, state, place)
+    return x, state if keep_state else {}, signals
+
+
+def _first_gain(config: ModelConfig, vocabulary: int) -> float:
+    """The output gain with which a fresh model's guess is close to uniform.
+
+    Its blocks add nothing yet, so with tied embeddings the logit of the input token is
+    `gain * std * width`, and the others have a deviation of `gain * std * sqrt(width)`.
+    """
+    own_logit = max(1.0, math.log(vocabulary / 100))  # Gives the input token about 1%.
+    deviation = 0.25  # Costs half its square, in nats.
+    limit = min(own_logit / config.width, deviation / math.sqrt(config.width))
+    return min(1.0, limit / config.embedding_std)
 
 
 class StopHead(nn.Module):

@@ -38,4 +38,6 @@ class Memory(nn.Module):
         if self.slow is not None:
             slow, carried["slow"], signals = self.slow(h, fast, state.get("slow"), place)
             contents.append(slow)
-        return self.fuse(self.query(h).sigmoid() * torch.cat(contents, -1)), carried, signals
+        gates = self.query(h).sigmoid()
+        read = gates * torch.cat([content.to(gates.dtype) for content in contents], -1)
+        return self.fuse(read), carried, signals

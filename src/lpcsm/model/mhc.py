@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.model.parts import rms_norm
-from lpcsm.ops.precision import widen
+from lpcsm.ops.mixing import small_matmul
+from lpcsm.ops.norm import inverse_rms
 from lpcsm.ops.sinkhorn import sinkhorn
 
 
@@ -28,12 +28,13 @@ class Router(nn.Module):
 
     def forward(self, streams: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The block's input `pre X`, and the `mixing` and `post` that `mix_streams` takes."""
-        routes = widen(F.linear(rms_norm(streams.flatten(-2)), self.weight))
+        # Normalising after the product gives the same, on far fewer numbers.
+        routes = F.linear(streams.flatten(-2), self.weight) * inverse_rms(streams.flatten(-2))
         pre, post, logits = routes.split(self.sizes, -1)
         pre = (self.gains[0] * pre + self.pre_bias).sigmoid()
         post = 2 * (self.gains[1] * post + self.post_bias).sigmoid()
         logits = self.gains[2] * logits.unflatten(-1, self.transport_bias.shape)
-        merged = (pre[..., None] * streams).sum(-2).to(streams.dtype)
+        merged = small_matmul(pre[..., None, :], streams)[..., 0, :]
         return merged, sinkhorn(logits + self.transport_bias), post
 
 
@@ -46,7 +47,7 @@ class StreamEnds(nn.Module):
         self.exit = nn.Parameter(1 + 0.1 * torch.randn(config.streams, config.width))
 
     def lift(self, x: Tensor) -> Tensor:
-        return x[..., None, :] * self.entry
+        return x[..., None, :] * self.entry.to(x.dtype)
 
     def merge(self, streams: Tensor) -> Tensor:
-        return (streams * self.exit).sum(-2)
+        return (streams * self.exit.to(streams.dtype)).sum(-2)

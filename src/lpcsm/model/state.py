@@ -24,11 +24,21 @@ class State:
     blocks: tuple[BlockState, ...] = ()
     stretch: float = 1.0
     """Rescales rotary positions, for a text this many times as long as those trained on."""
+    clock: Tensor | None = None
+    """Only in a `GraphedDecoder`: the position on the device. Its attention caches are rings."""
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        carried = [x for block in self.blocks for name in sorted(block) for x in block[name]]
+        return carried if self.clock is None else [*carried, self.clock]
+
+    def after(self, length: int, blocks: tuple[BlockState, ...]) -> Self:
+        clock = None if self.clock is None else self.clock + length
+        return replace(self, position=self.position + length, blocks=blocks, clock=clock)
 
     @property
     def nbytes(self) -> int:
-        parts = (part for block in self.blocks for part in block.values())
-        return sum(x.nbytes for part in parts for x in part if x.ndim)  # Not the cache's counter.
+        return sum(x.nbytes for x in self.tensors if x.ndim)  # Not the counters.
 
     def select(self, rows: Tensor) -> Self:
         """The state of the given rows of the batch, which may repeat."""
@@ -54,6 +64,7 @@ class Place(NamedTuple):
     cos: Tensor  # [length, 1, head size]
     sin: Tensor
     offset: int  # Tokens of the open chunk that earlier calls have read.
+    clock: Tensor | None  # As in `State`.
 
 
 def locate(tokens: Tensor, state: State, config: ModelConfig, dtype: torch.dtype) -> Place:
@@ -64,7 +75,8 @@ def locate(tokens: Tensor, state: State, config: ModelConfig, dtype: torch.dtype
     )
     # NTK scaling: the slowest pair turns `stretch` times slower, and the fastest as before.
     slowing = math.log(ROTARY_BASE) / half + math.log(state.stretch) / max(1, half - 1)
-    angles = (state.position + positions)[:, None, None] * (-slowing * pairs).exp()
+    start = state.position if state.clock is None else state.clock
+    angles = (start + positions)[:, None, None] * (-slowing * pairs).exp()
     cos, sin = angles.cos().to(dtype), angles.sin().to(dtype)
     offset = state.position % config.chunk
-    return Place(tokens, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), offset)
+    return Place(tokens, torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1), offset, state.clock)

@@ -1,13 +1,13 @@
 """The paper's slow memory: one vector, written through ONT when a chunk closes."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
 from lpcsm.model.parts import Carried, Signals, matrix
 from lpcsm.model.state import Place
 from lpcsm.ops.ont import EMPTY, novelty, ont_recurrence
+from lpcsm.ops.padding import pad_tokens
 from lpcsm.ops.precision import widen
 from lpcsm.ops.scan import gated_scan
 
@@ -30,15 +30,15 @@ class VectorMemory(nn.Module):
         slow, open_sum = carried or (torch.zeros_like(fast[:, 0]),) * 2
         closed, rest = divmod(offset + length, self.chunk)
 
-        # The last of these chunks is still open, and may be empty.
-        chunks = F.pad(fast, (0, 0, offset, self.chunk - rest)).unflatten(1, (-1, self.chunk))
-        sums = chunks.sum(2) + F.pad(open_sum[:, None], (0, 0, 0, closed))
+        chunks = pad_tokens(fast, offset, -rest % self.chunk).unflatten(1, (-1, self.chunk))
+        sums = chunks.sum(2) + pad_tokens(open_sum[:, None], 0, chunks.shape[1] - 1)
         states = slow[:, None]
         signals: Signals = {}
         if closed:
-            states, signals = self._write(sums[:, :-1] / self.chunk, slow)
-        read = states[:, :, None].expand_as(chunks).flatten(1, 2)[:, offset : offset + length]
-        return read, (states[:, -1].clone(), sums[:, -1].clone()), signals
+            states, signals = self._write(sums[:, :closed] / self.chunk, slow)
+        read = states[:, : chunks.shape[1], None].to(h.dtype).expand_as(chunks).flatten(1, 2)
+        open_sum = sums[:, -1].clone() if rest else torch.zeros_like(open_sum)
+        return read[:, offset : offset + length], (states[:, -1].clone(), open_sum), signals
 
     def _write(self, means: Tensor, slow: Tensor) -> tuple[Tensor, Signals]:
         """The state before each chunk and after the last, [batch, chunks + 1, width]."""

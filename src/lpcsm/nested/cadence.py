@@ -30,7 +30,7 @@ def count_updates(periods: list[int], steps: int) -> list[dict[str, float]]:
     )
     torch.manual_seed(0)
     model = LanguageModel(config, VOCABULARY)
-    step = Step(model, OptimizerConfig(), LossWeights(), Runtime(compile=False), LENGTH)
+    step = Step(model, OptimizerConfig(), LossWeights(), Runtime(), LENGTH)
     batches = TextBatches(np.arange(steps * LENGTH + 1) % VOCABULARY, 1, LENGTH, [0])
     levels = cast(Any, model.blocks[0]).feed_forward.levels
 

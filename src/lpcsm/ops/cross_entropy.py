@@ -15,7 +15,8 @@ MIN_SLICE_TOKENS = 128
 
 def token_losses(hidden: Tensor, embedding: Tensor, targets: Tensor) -> Tensor:
     """Each target's cross-entropy, for scoring. `hidden` is [..., width], `targets` [...]."""
-    slices = _slices(hidden.flatten(0, -2), embedding, targets.reshape(-1, 1))
+    dtype = matmul_dtype(hidden)  # Cast once here, or autocast would for every slice.
+    slices = _slices(hidden.flatten(0, -2).to(dtype), embedding.to(dtype), targets.reshape(-1, 1))
     return torch.cat([losses for _, _, losses in slices]).view(targets.shape)
 
 
@@ -34,7 +35,9 @@ def _slices(
     hidden: Tensor, embedding: Tensor, targets: Tensor
 ) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Each slice of rows, with its log-probabilities and its losses."""
-    size = max(MIN_SLICE_TOKENS, SLICE_LOGITS[hidden.device.type] // len(embedding))
+    # Each slice reads the whole embedding, which only enough tokens repay.
+    size = max(MIN_SLICE_TOKENS, hidden.shape[1] * 2 // 3)
+    size = max(size, SLICE_LOGITS[hidden.device.type] // len(embedding))
     for start in range(0, len(hidden), size):
         rows = slice(start, start + size)
         log_probs = widen(hidden[rows] @ embedding.T).log_softmax(-1)

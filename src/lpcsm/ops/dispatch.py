@@ -1,30 +1,18 @@
-"""Run a plain function, or its Triton twin on a GPU that can."""
+"""Run a plain function, or its Triton twin where a run has switched kernels on."""
 
-import sys
 from collections.abc import Callable
-from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from lpcsm.runtime import fast_paths
+
 Plain = TypeVar("Plain", bound=Callable[..., Any])
 
 
-@cache
-def is_modern_gpu(device: torch.device) -> bool:
-    """Ampere or later: those have bfloat16, and Triton compiles for them."""
-    return device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-
-
-@cache
-def has_kernels(device: torch.device) -> bool:
-    return is_modern_gpu(device) and ("triton" in sys.modules or find_spec("triton") is not None)
-
-
-def with_kernel(like: Callable[..., Any]) -> Callable[[Plain], Plain]:
+def as_operator(like: Callable[..., Any], has_kernel: bool = False) -> Callable[[Plain], Plain]:
     """Make an operator of a plain function; `like` gives empty tensors shaped like its results.
 
     `torch.compile` calls an operator whole, where it would unroll a function's loops. Only a
@@ -36,7 +24,7 @@ def with_kernel(like: Callable[..., Any]) -> Callable[[Plain], Plain]:
 
         def run(first: Tensor, *rest: Any) -> Any:
             function, arguments = plain, (first, *rest)
-            if has_kernels(first.device) and first.dtype != torch.float64:
+            if has_kernel and fast_paths.active.kernels and first.dtype != torch.float64:
                 function = getattr(import_module(f"lpcsm.ops.kernels.{module}"), name)
                 arguments = _contiguous(arguments)
             # Triton launches on the current GPU, wherever its tensors are.
@@ -52,6 +40,24 @@ def with_kernel(like: Callable[..., Any]) -> Callable[[Plain], Plain]:
             return (plain if torch.is_grad_enabled() else operator)(*arguments)
 
         return cast(Plain, call)
+
+    return register
+
+
+def with_kernel(like: Callable[..., Any], fusible: bool = False) -> Callable[[Plain], Plain]:
+    """`as_operator`, with a twin in `ops/kernels`.
+
+    While kernels are off, the compiler may fuse a `fusible` function with the code around it.
+    """
+
+    def register(plain: Plain) -> Plain:
+        operator = as_operator(like, has_kernel=True)(plain)
+
+        def call(*arguments: Any) -> Any:
+            fuse = torch.compiler.is_compiling() and not fast_paths.active.kernels
+            return (plain if fuse else operator)(*arguments)
+
+        return cast(Plain, call) if fusible else operator
 
     return register
 

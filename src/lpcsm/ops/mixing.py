@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from lpcsm.ops.dispatch import empty_like, with_kernel
+from lpcsm.ops.precision import widen
 
 
 def mix_streams(streams: Tensor, mixing: Tensor, post: Tensor, update: Tensor) -> Tensor:
-    """`X' = mixing X + post^T update`, computed in the type of `mixing` and stored in that of `X`.
+    """`X' = mixing X + post^T update`, in the type of `X`.
 
     `streams` is [batch, length, n, width], `mixing` [..., n, n], `post` [..., n] and `update`
     [..., width].
@@ -17,22 +18,28 @@ def mix_streams(streams: Tensor, mixing: Tensor, post: Tensor, update: Tensor) -
     return _Mix.apply(streams, mixing.contiguous(), post, update)
 
 
-@with_kernel(lambda streams, *_: streams.new_empty(streams.shape))
+def small_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """`a @ b` in the type of `b`, for a few rows a token. The compiler fuses a sum of products."""
+    if torch.compiler.is_compiling():
+        return (widen(a)[..., None] * b[..., None, :, :]).sum(-2).to(b.dtype)
+    return a.to(b.dtype) @ b
+
+
+@with_kernel(lambda streams, *_: streams.new_empty(streams.shape), fusible=True)
 def mix_forward(streams: Tensor, mixing: Tensor, post: Tensor, update: Tensor) -> Tensor:
-    mixed = mixing @ streams.to(mixing.dtype)
-    return mixed.addcmul_(post[..., None], update[..., None, :]).to(streams.dtype)
+    post, update = post.to(streams.dtype), update.to(streams.dtype)
+    return small_matmul(mixing, streams).addcmul_(post[..., None], update[..., None, :])
 
 
-@with_kernel(lambda *inputs: empty_like(*inputs[:4]))
+@with_kernel(lambda *inputs: empty_like(*inputs[:4]), fusible=True)
 def mix_backward(
     streams: Tensor, mixing: Tensor, post: Tensor, update: Tensor, d_mixed: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    d_mixed = d_mixed.to(mixing.dtype)
     return (
-        (mixing.mT @ d_mixed).to(streams.dtype),
-        d_mixed @ streams.to(mixing.dtype).mT,
-        (d_mixed * update[..., None, :]).sum(-1),
-        (d_mixed * post[..., None]).sum(-2).to(update.dtype),
+        small_matmul(mixing.mT, d_mixed),
+        small_matmul(d_mixed, streams.mT).to(mixing.dtype),
+        small_matmul(d_mixed, update[..., None])[..., 0].to(post.dtype),
+        small_matmul(post[..., None, :], d_mixed)[..., 0, :].to(update.dtype),
     )
 
 

@@ -11,4 +11,5 @@ def widen(x: Tensor) -> Tensor:
 def matmul_dtype(x: Tensor) -> torch.dtype:
     """The type in which autocast would multiply `x` by a matrix."""
     device = x.device.type
-    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+    is_cast = torch.is_autocast_enabled(device) and x.dtype != torch.float64
+    return torch.get_autocast_dtype(device) if is_cast else x.dtype

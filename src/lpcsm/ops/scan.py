@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from lpcsm.ops.dispatch import with_kernel
+from lpcsm.ops.padding import delay, pad_tokens
 from lpcsm.ops.precision import widen
 
 SPAN = 16  # Steps taken one after another at each level of the scan.
@@ -17,46 +17,68 @@ def gated_scan(gate: Tensor, value: Tensor, start: Tensor) -> Tensor:
 
     `gate`, `value` and the result are [batch, length, width]; `start` is [batch, width].
     """
-    decay = widen(gate).sigmoid()
-    return _Recurrence.apply(decay, (1 - decay) * widen(value).tanh(), start)
+    # The same as tanh, which takes a CPU several times as long.
+    bounded = 2 * (2 * widen(value)).sigmoid() - 1
+    return _GatedAverage.apply(widen(gate), bounded, start)
 
 
 @with_kernel(lambda decay, update, start: update.new_empty(update.shape))
 def linear_recurrence(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
-    """`f_t = decay_t f_{t-1} + update_t`: all spans at once from zero, then their ends in turn."""
+    """`f_t = decay_t f_{t-1} + update_t`, for all spans at once, from the state before each."""
     batch, length, width = update.shape
-    if length <= SPAN:
-        states = update.clone()
-        for decay_t, state_t in zip(decay.unbind(1), states.unbind(1), strict=True):
-            start = state_t.addcmul_(decay_t, start)
-        return states
-    decay, update = (
-        F.pad(x, (0, 0, 0, -length % SPAN)).reshape(-1, SPAN, width) for x in (decay, update)
-    )
-    states = linear_recurrence(decay, update, start.new_zeros(1, width))
-    kept = decay.cumprod(1)
-    ends = linear_recurrence(
-        kept[:, -1].view(batch, -1, width), states[:, -1].view(batch, -1, width), start
-    )
-    starts = torch.cat([start[:, None], ends[:, :-1]], 1).view(-1, 1, width)
-    return states.addcmul_(kept, starts).view(batch, -1, width)[:, :length]
+    if length > SPAN:
+        spare = -length % SPAN
+        decay, update = (pad_tokens(x, 0, spare).reshape(-1, SPAN, width) for x in (decay, update))
+        # A whole span acts like one step, whose decay and update these are.
+        kept, added = decay[:, 0].clone(), update[:, 0].clone()
+        for decay_t, update_t in zip(decay.unbind(1)[1:], update.unbind(1)[1:], strict=True):
+            kept *= decay_t
+            torch.addcmul(update_t, decay_t, added, out=added)
+        ends = linear_recurrence(kept.view(batch, -1, width), added.view(batch, -1, width), start)
+        start = torch.cat([start[:, None], ends[:, :-1]], 1).view(-1, width)
+    states = update.new_empty(update.shape)
+    steps = zip(decay.unbind(1), update.unbind(1), states.unbind(1), strict=True)
+    for decay_t, update_t, state_t in steps:
+        start = torch.addcmul(update_t, decay_t, start, out=state_t)
+    return states.view(batch, -1, width)[:, :length]
 
 
-class _Recurrence(torch.autograd.Function):
-    """The gradient of a linear recurrence is the same recurrence, run backwards."""
+class _GatedAverage(torch.autograd.Function):
+    """The gradient of a gated average is another, run backwards."""
 
     @staticmethod
-    def forward(ctx: Any, decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
-        states = linear_recurrence(decay, update, start)
-        ctx.save_for_backward(decay, states, start)
+    def forward(ctx: Any, gate: Tensor, value: Tensor, start: Tensor) -> Tensor:
+        decay = gate.sigmoid()
+        states = linear_recurrence(decay, torch.addcmul(value, decay, value, value=-1), start)
+        ctx.save_for_backward(gate, value, states)
         return states
 
     @staticmethod
     def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        decay, states, start = ctx.saved_tensors
-        next_decay = decay.roll(-1, 1)
-        d_update = _Recurrence.apply(
-            next_decay.flip(1), d_states.flip(1), torch.zeros_like(start)
-        ).flip(1)
-        previous = torch.cat([start[:, None], states[:, :-1]], 1)
-        return d_update * previous, d_update, d_update[:, 0] * decay[:, 0]
+        gate, value, states = ctx.saved_tensors
+        decay = gate.sigmoid()
+        total = _sum_backwards(decay, d_states)
+        d_value = torch.addcmul(total, decay, total, value=-1)
+        return d_value * (states - value), d_value, total[:, 0] * decay[:, 0]
+
+
+def _sum_backwards(decay: Tensor, d_states: Tensor) -> Tensor:
+    """`g_t = d_states_t + decay_{t+1} g_{t+1}`."""
+    # Rolled, the first decay comes round to meet the zero state after the last token.
+    return _Linear.apply(decay.roll(-1, 1).flip(1), d_states.flip(1)).flip(1)
+
+
+class _Linear(torch.autograd.Function):
+    """`linear_recurrence` from zero. Only a second derivative of the average needs its gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, decay: Tensor, update: Tensor) -> Tensor:
+        states = linear_recurrence(decay, update, torch.zeros_like(update[:, 0]))
+        ctx.save_for_backward(decay, states)
+        return states
+
+    @staticmethod
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor]:
+        decay, states = ctx.saved_tensors
+        total = _sum_backwards(decay, d_states)
+        return total * delay(states, None)[0], total

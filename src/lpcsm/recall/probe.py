@@ -16,7 +16,8 @@ from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
 from lpcsm.ops.precision import widen
 from lpcsm.recall.prompts import Cell, Prompts, build_prompts
-from lpcsm.training.device import autocast, in_pieces
+from lpcsm.runtime.device import in_pieces
+from lpcsm.runtime.fast_paths import autocast
 
 GROUP = 20  # Prompts that share a length.
 CACHED_TOKENS = 2**17  # Full attention keeps every token, so it reads fewer prompts at once.

@@ -8,6 +8,7 @@ import pandas as pd
 
 from lpcsm.layout import BASE, FIXED_ARM
 from lpcsm.reporting.frontier import frontier_loss
+from lpcsm.reporting.paths import mixes_paths
 from lpcsm.reporting.statistics import MIN_SEEDS, t_interval
 from lpcsm.reporting.tables import Tables, select
 
@@ -39,6 +40,9 @@ class Claim:
     def evidence(self, tables: Tables) -> Evidence:
         first, second = (_by_seed(tables, arm).val_loss for arm in (self.first, self.second))
         return Evidence(second - first, f"loss {first.mean():.3f} → {second.mean():.3f}")
+
+    def compared_runs(self, tables: Tables) -> pd.DataFrame:
+        return pd.concat([_by_seed(tables, arm) for arm in (self.first, self.second)])
 
 
 class ControlClaim(Claim):
@@ -75,6 +79,9 @@ class FrontierClaim(Claim):
     def evidence(self, tables: Tables) -> Evidence:
         single, cms = (frontier_loss(tables.continual, kind) for kind in ("single", "cms"))
         return Evidence(cms - single, f"frontier loss {single.mean():.3f} → {cms.mean():.3f}")
+
+    def compared_runs(self, tables: Tables) -> pd.DataFrame:
+        return tables.continual_paths
 
 
 A, B, C = (Arm(stage, BASE) for stage in "abc")
@@ -153,6 +160,7 @@ def _judge(claim: Claim, tables: Tables) -> dict[str, Any]:
         "seeds": len(evidence.differences),
         "parameters_first": first.parameters.max(),
         "parameters_second": second.parameters.max(),
+        "mixes_paths": mixes_paths(claim.compared_runs(tables)),
     }
 
 

@@ -36,7 +36,7 @@ def continual_section(results: Results, tables: Tables, folder: Path) -> list[st
         f"{config['replay_share']:.0%} of its rows from general text. A line is one arm over the "
         "sweep of rates, as means over seeds; nearer the lower left is better.",
         embed(_frontier(tables.continual), folder, "continual", "General against mathematics loss"),
-        table(["Arms", "Frontier loss", "Less that of single periods (95%)"], rows),
+        table(["Arms", "Frontier loss", "Difference from single periods (95%)"], rows),
     ]
 
 
@@ -86,7 +86,10 @@ def adapt_section(tables: Tables, folder: Path) -> list[str]:
             "the same batches without them."
         )
         * bool((tables.adapt.stage == "meta").any()),
-        table(["Model", "Levels", "Periods", "Loss", "Less not adapting (95%)", "Time"], rows),
+        table(
+            ["Model", "Levels", "Periods", "Loss", "Difference from not adapting (95%)", "Time"],
+            rows,
+        ),
         embed(_gains(tables.adapt_positions), folder, "adapt", "What adapting gains, by position"),
     ]
 
@@ -103,6 +106,6 @@ def _gains(positions: pd.DataFrame) -> Figure:
         axes.axhline(0, color=GREY, linewidth=1)
         gap_axis(axes, model.position)
         axes.set(title=f"{stage}: {variant}", xlabel="position (the end of each stretch)")
-        axes.set_ylabel("loss less not adapting (nats)")
+        axes.set_ylabel("difference from not adapting (nats)")
     shared_legend(figure)
     return figure

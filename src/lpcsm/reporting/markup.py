@@ -8,8 +8,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from markdown_it import MarkdownIt
-
 if TYPE_CHECKING:
     from lpcsm.reporting.statistics import Interval
 
@@ -49,6 +47,8 @@ def with_interval(interval: "Interval", spec: str = "+.4f") -> str:
 
 
 def as_page(markdown: str, folder: Path, title: str) -> str:
+    from markdown_it import MarkdownIt  # Imported late: `make gpu-check` needs only the tables.
+
     def inline(match: re.Match[str]) -> str:
         encoded = base64.b64encode((folder / match[1]).read_bytes()).decode()
         return f'<img src="data:image/png;base64,{encoded}"'

@@ -8,7 +8,7 @@ import pandas as pd
 from lpcsm.files import write_json, write_whole
 from lpcsm.layout import BASE
 from lpcsm.reporting.claims import judge_claims
-from lpcsm.reporting.claims_section import claims_section, text_section
+from lpcsm.reporting.claims_section import claims_section, paths_section, text_section
 from lpcsm.reporting.cms_section import adapt_section, continual_section
 from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
@@ -44,6 +44,7 @@ def write_report(results: Results, folder: Path) -> None:
         *continual_section(results, tables, folder),
         *adapt_section(tables, folder),
         *text_section(tables),
+        *paths_section(tables),
     ]
     markdown = "\n\n".join(blocks) + "\n"
     write_whole(folder / "report.md", markdown.encode())

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from lpcsm.reporting.paths import path_columns
 from lpcsm.reporting.statistics import Z, wilson_interval
 from lpcsm.results import Result, Results
 
@@ -27,6 +28,7 @@ class Tables:
     positions: pd.DataFrame
     tradeoff: pd.DataFrame
     continual: pd.DataFrame
+    continual_paths: pd.DataFrame
     adapt: pd.DataFrame
     adapt_positions: pd.DataFrame
 
@@ -40,6 +42,7 @@ class Tables:
             positions=_stack(results["probe"], "positions"),
             tradeoff=_stack(results["tradeoff"], "rows"),
             continual=_stack(results["continual"], "rows"),
+            continual_paths=pd.DataFrame(map(path_columns, results["continual"])),
             adapt=_over_positions(adapt),
             adapt_positions=adapt,
         )
@@ -85,6 +88,7 @@ def _run_row(result: Result) -> dict[str, Any]:
             "device": params["device"],
             "checkpoint": params["checkpoint"],
         }
+        | path_columns(result)
     )
 
 

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from lpcsm.layout import BASE, FIXED_ARM
 from lpcsm.reporting.markup import number, table, with_interval
+from lpcsm.reporting.paths import MIXED, mixes_paths
 from lpcsm.reporting.plotting import GREY, colours, embed, panels, plot_curve, shared_legend
 from lpcsm.reporting.statistics import Interval, t_interval
 from lpcsm.reporting.tables import Tables, select
@@ -49,19 +50,29 @@ def loss_changes(runs: pd.DataFrame) -> dict[str, Interval]:
 
 
 def loss_table(runs: pd.DataFrame) -> str:
+    def mark(variant: str) -> str:
+        return MIXED * mixes_paths(runs[runs.variant.isin([variant, BASE])])
+
     changes = loss_changes(runs)
     rows = [
         [
             f"`{variant}`",
             f"{seeds.parameters.max():,}",
             number(seeds.val_loss.mean()),
-            with_interval(changes[variant]) if variant in changes else "",
+            with_interval(changes[variant]) + mark(variant) if variant in changes else "",
             number(seeds.bits_per_byte.mean()),
             number(seeds.tokens_per_second.mean(), ",.0f"),
         ]
         for variant, seeds in runs.groupby("variant", sort=False)
     ]
-    header = ["Variant", "Parameters", "Loss", f"Less `{BASE}`'s (95%)", "Bits a byte", "Tokens/s"]
+    header = [
+        "Variant",
+        "Parameters",
+        "Loss",
+        f"Difference from `{BASE}` (95%)",
+        "Bits a byte",
+        "Tokens/s",
+    ]
     return table(header, rows)
 
 
@@ -89,7 +100,7 @@ def _ablations(runs: pd.DataFrame) -> Figure:
     axes.axvline(0, color=GREY, linewidth=1)
     axes.set_yticks(range(len(changes)), list(changes))
     axes.invert_yaxis()
-    axes.set_xlabel(f"held-out loss less {BASE}'s (nats; 95% interval; left is better)")
+    axes.set_xlabel(f"difference from {BASE} in held-out loss (nats; 95% interval; left is better)")
     return figure
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import psutil
 
-from lpcsm.results import Result, Results
+from lpcsm.results import Result, Results, describe_path
 from lpcsm.tracking.points import POINTS
 from lpcsm.tracking.store import Point, Store, as_params
 
@@ -29,10 +29,12 @@ def sync(store: Store, results: Results) -> int:
         runs = stored.pop(result["about"]["fingerprint"], [])
         if len(runs) == 1 and _matches(runs[0], result, points):
             _tag_current(store, runs[0], "true")
+            _tag_paths(store, runs[0].info.run_id, result, runs[0].data.tags)
             continue
         run_id = store.begin(result["about"])
         store.log(run_id, points)
         store.client.set_tag(run_id, "current", "true")
+        _tag_paths(store, run_id, result, {})
         store.end(run_id, "FINISHED")
         logged += 1
 
@@ -59,6 +61,11 @@ def _matches(run: "Run", result: Result, points: list[Point]) -> bool:
 def _tag_current(store: Store, run: "Run", value: str) -> None:
     if run.data.tags.get("current") != value:
         store.client.set_tag(run.info.run_id, "current", value)
+
+
+def _tag_paths(store: Store, run_id: str, result: Result, tags: dict[str, str]) -> None:
+    if "execution" in result and tags.get("path") != (path := describe_path(result)):
+        store.client.set_tag(run_id, "path", path)
 
 
 def _is_abandoned(run: "Run") -> bool:

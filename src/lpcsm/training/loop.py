@@ -15,10 +15,12 @@ from tqdm import tqdm
 from lpcsm.config.train import Budget
 from lpcsm.data.batches import Batch
 from lpcsm.errors import InputError
-from lpcsm.training.distributed import rank
-from lpcsm.training.optimizer import rate_at
+from lpcsm.runtime.distributed import rank
+from lpcsm.training.execution import Execution, start
+from lpcsm.training.optimizer import lr_share
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
+from lpcsm.usage import metered
 
 Point = dict[str, float]
 
@@ -30,10 +32,11 @@ MAX_STRIDE = 50
 class Progress:
     step: int = 0
     curve: list[Point] = field(default_factory=list)
+    execution: list[Execution] = field(default_factory=list)  # A resume may add another.
 
     @property
     def tokens_per_second(self) -> float:
-        """Over the steps alone, less the first stretch, which includes any compiling."""
+        """Over the steps alone, less the first logging interval, which includes any warm-up."""
         rates = [point["tokens_per_second"] for point in self.curve[1:]]
         rates = rates[1:] or rates
         return len(rates) / sum(1 / rate for rate in rates)
@@ -62,10 +65,10 @@ class Loop:
                    mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
         with bar, _deferred_signals() as received:
             while progress.step < steps:
-                point = self._stretch(range(progress.step, min(progress.step + stride, steps)))
+                point = self._interval(range(progress.step, min(progress.step + stride, steps)))
                 progress.step = int(point["step"])
                 if progress.step % held_out_stride == 0 or progress.step == steps:
-                    point |= self.score()
+                    point |= self._score()
                 progress.curve.append(point)
                 self.observe(point)
                 bar.set_postfix_str(f"loss {point['lm_loss']:.3f}", refresh=False)
@@ -80,21 +83,29 @@ class Loop:
         return progress
 
     def _begin(self) -> Progress:
-        if saved := self.snapshots.restore():
-            progress = Progress(**saved)
+        progress = Progress(**self.snapshots.restore() or {})
+        progress.execution = start(self.step, self.budget, progress.execution, progress.step)
+        if progress.step:
             print(f"resuming at step {progress.step} of {self.budget.steps}", file=sys.stderr)
         else:
-            progress = Progress(0, [{"step": 0, "tokens": 0, **self.score()}])
+            progress.curve.append({"step": 0, "tokens": 0, **self._score()})
         for point in progress.curve:
             self.observe(point)
         return progress
 
-    def _stretch(self, steps: range) -> Point:
+    def _score(self) -> Point:
+        with self.step.paths.applied():
+            return self.score()
+
+    def _interval(self, steps: range) -> Point:
         """Take `steps`, and return the means of what they measured."""
         began = time.perf_counter()
-        rates = [self.budget.lr * rate_at(i, self.budget.steps, self.step.optimizer) for i in steps]
-        taken = [self.step(self.batches(i), rate) for i, rate in zip(steps, rates, strict=True)]
-        measures = {name: torch.stack([of[name] for of in taken]).cpu() for name in taken[0]}
+        rates = [
+            self.budget.lr * lr_share(i, self.budget.steps, self.step.optimizer) for i in steps
+        ]
+        with metered("training"):
+            taken = [self.step(self.batches(i), lr) for i, lr in zip(steps, rates, strict=True)]
+            measures = {name: torch.stack([of[name] for of in taken]).cpu() for name in taken[0]}
         seconds = time.perf_counter() - began
         _require_finite(measures, steps)
         return {name: values.mean().item() for name, values in measures.items()} | {

@@ -1,6 +1,5 @@
 """What training minimises: the language-model loss plus the weighted auxiliary ones."""
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -10,7 +9,8 @@ from lpcsm.config.train import LossWeights
 from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.ops.cross_entropy import weighted_loss
-from lpcsm.training.device import autocast
+from lpcsm.runtime.compiler import Compile, compiler, uncompiled
+from lpcsm.runtime.fast_paths import autocast
 from lpcsm.training.reader import Reader
 
 # The signal whose mean each auxiliary loss is.
@@ -24,21 +24,23 @@ class Objective(nn.Module):
         self,
         model: LanguageModel,
         loss_weights: LossWeights,
-        compiled: bool,
         adaptation: Adaptation | None,
     ) -> None:
         super().__init__()
         self.model, self.loss_weights, self.adaptation = model, loss_weights, adaptation
-        self.losses = torch.compile(losses, dynamic=False) if compiled else losses
-        if compiled:
-            for block in model.blocks:  # One by one: all share one graph, so compiling is quick.
-                block.compile(dynamic=False)
+        self.compiled: Compile = uncompiled
+
+    def set_compiled(self, compiled: bool) -> None:
+        self.compiled = compiler() if compiled else uncompiled
 
     def forward(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
         inputs, targets = tokens[:, :-1], tokens[:, 1:]
         with autocast(self.model.device):
-            output = self._adapting(inputs, targets) if self.adaptation else self.model(inputs)
-            return self.losses(output, targets, weights, self.loss_weights)
+            if self.adaptation:
+                output = self._adapting(inputs, targets)
+            else:
+                output = self.model(inputs, keep_state=False, compile=self.compiled)
+            return self.compiled(losses)(output, targets, weights, self.loss_weights)
 
     def _adapting(self, inputs: Tensor, targets: Tensor) -> Output:
         """The output of a model that adapts to each row as it reads, and learns to adapt well."""

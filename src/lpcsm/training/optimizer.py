@@ -14,13 +14,13 @@ from torch.optim.adamw import adamw
 
 from lpcsm.config.train import OptimizerConfig
 from lpcsm.model.feed_forward import Level
-from lpcsm.ops.dispatch import is_modern_gpu
+from lpcsm.runtime import fast_paths
 
 NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients, for five iterations.
 BETAS = (0.9, 0.95)
 
 
-def rate_at(step: int, steps: int, config: OptimizerConfig) -> float:
+def lr_share(step: int, steps: int, config: OptimizerConfig) -> float:
     """The share of the peak rate: a warm-up, a flat stretch, then a straight fall."""
     rising = (step + 1) / max(1.0, config.warmup_share * steps)
     falling = (steps - step) / max(1.0, config.decay_share * steps)
@@ -29,18 +29,17 @@ def rate_at(step: int, steps: int, config: OptimizerConfig) -> float:
 
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Push every singular value of each of `matrices`, [count, rows, columns], towards 1."""
-    if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT).mT
-    x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
-    x = x.bfloat16() if is_modern_gpu(x.device) else x
-    a, b, c = NEWTON_SCHULZ
+    x = matrices.bfloat16() if fast_paths.active.bfloat16 else matrices
+    x = x / torch.linalg.vector_norm(x, dim=(1, 2), keepdim=True).clamp_min(1e-7)
+    is_tall, (a, b, c) = x.shape[1] > x.shape[2], NEWTON_SCHULZ
     for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
-    return x.to(matrices.dtype)
+        gram = x.mT @ x if is_tall else x @ x.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, *((x, polynomial) if is_tall else (polynomial, x)), beta=a)
+    return x
 
 
-class Rule(Protocol):
+class Optimizer(Protocol):
     """A way to update some parameters. `halted` is a flag on the device that vetoes the step."""
 
     parameters: list[Tensor]
@@ -60,10 +59,12 @@ class Muon:
         (momentum,), gradient = self.state, torch.stack(gradients)
         momentum.lerp_(gradient, ~halted * momentum.new_full((), 1 - self.config.momentum))
         update = orthogonalise(gradient.lerp_(momentum, self.config.momentum))
-        update *= max(1.0, update.shape[1] / update.shape[2]) ** 0.5
+        # A halted step's gradient may be NaN, which a learning rate of zero would not undo.
+        update, lr = update.nan_to_num_().to(gradient.dtype), torch.where(halted, 0, lr)
+        update *= lr * max(1.0, update.shape[1] / update.shape[2]) ** 0.5
         if self.config.weight_decay:
-            update.add_(torch.stack(self.parameters), alpha=self.config.weight_decay)
-        torch._foreach_sub_(self.parameters, torch.where(halted, 0, lr * update).unbind())
+            torch._foreach_mul_(self.parameters, 1 - lr * self.config.weight_decay)
+        torch._foreach_sub_(self.parameters, update.unbind())
 
 
 class AdamW:
@@ -96,8 +97,10 @@ class Periodic:
     Whether it is due is decided on the device, so every step replays as the same CUDA graph.
     """
 
-    def __init__(self, levels: list[Level], period: int, batch_tokens: int, rules: list[Rule]):
-        self.period, self.batch_tokens, self.rules = period, batch_tokens, rules
+    def __init__(
+        self, levels: list[Level], period: int, batch_tokens: int, optimizers: list[Optimizer]
+    ):
+        self.period, self.batch_tokens, self.optimizers = period, batch_tokens, optimizers
         self.parameters: list[Tensor] = [p for level in levels for p in level.parameters()]
         self.sums: dict[Tensor, Tensor] = {}
         for level in levels:
@@ -106,7 +109,7 @@ class Periodic:
         self.tokens: list[Tensor] = [level.gathered_tokens for level in levels]
         self.rates: list[Tensor] = [level.gathered_rate for level in levels]
         self.gathered = [*(level.gathered for level in levels), *self.tokens, *self.rates]
-        self.state = self.gathered + [x for rule in rules for x in rule.state]
+        self.state = self.gathered + [x for optimizer in optimizers for x in optimizer.state]
 
     def step(self, gradients: list[Tensor], lr: Tensor, halted: Tensor) -> None:
         torch._foreach_add_(list(self.sums.values()), gradients, alpha=self.batch_tokens)
@@ -114,28 +117,34 @@ class Periodic:
         torch._foreach_add_(self.tokens, self.batch_tokens)
         tokens = self.tokens[0]
         waiting = tokens < self.period
-        for rule in self.rules:
-            means = [self.sums[parameter] / tokens for parameter in rule.parameters]
-            rule.step(means, self.rates[0] / tokens, halted | waiting)
+        if tokens.is_cpu and waiting:  # Only a GPU would stall on the question.
+            return
+        for optimizer in self.optimizers:
+            means = [self.sums[parameter] / tokens for parameter in optimizer.parameters]
+            optimizer.step(means, self.rates[0] / tokens, halted | waiting)
         for x in self.gathered:
             x.mul_(waiting)
 
 
-def build_rules(model: nn.Module, config: OptimizerConfig, batch_tokens: int) -> list[Rule]:
+def build_optimizers(
+    model: nn.Module, config: OptimizerConfig, batch_tokens: int
+) -> list[Optimizer]:
     by_period = defaultdict(list)
     for module in model.modules():
         if isinstance(module, Level) and module.period is not None:
             by_period[module.period].append(module)
-    rules: list[Rule] = [
-        Periodic(levels, period, batch_tokens, _plain_rules(nn.ModuleList(levels), config))
+    optimizers: list[Optimizer] = [
+        Periodic(levels, period, batch_tokens, _plain_optimizers(nn.ModuleList(levels), config))
         for period, levels in by_period.items()
     ]
-    return rules + _plain_rules(model, config, (p for rule in rules for p in rule.parameters))
+    return optimizers + _plain_optimizers(
+        model, config, (p for optimizer in optimizers for p in optimizer.parameters)
+    )
 
 
-def _plain_rules(
+def _plain_optimizers(
     model: nn.Module, config: OptimizerConfig, taken: Iterable[Tensor] = ()
-) -> list[Rule]:
+) -> list[Optimizer]:
     """Weight decay applies to the hidden matrices alone."""
     hidden, taken = {m.weight for m in model.modules() if isinstance(m, nn.Linear)}, set(taken)
     groups: dict[tuple[bool, torch.Size | None], list[Tensor]] = defaultdict(list)

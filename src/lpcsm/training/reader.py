@@ -12,7 +12,8 @@ from lpcsm.config.adaptation import Adaptation
 from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.model.state import State
 from lpcsm.ops.cross_entropy import token_losses
-from lpcsm.training.device import PIECE_TOKENS, autocast
+from lpcsm.runtime.device import PIECE_TOKENS
+from lpcsm.runtime.fast_paths import autocast
 
 GRADIENT_SPAN = 512  # No gradient reaches farther back, which bounds memory at any period.
 

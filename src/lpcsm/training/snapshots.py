@@ -12,7 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from lpcsm.files import write_whole
-from lpcsm.training.distributed import rank
+from lpcsm.runtime.distributed import rank
 
 DIGEST_BYTES = 32
 

@@ -14,17 +14,20 @@ from lpcsm.config.runtime import Runtime
 from lpcsm.config.train import LossWeights, OptimizerConfig
 from lpcsm.data.batches import Batch
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.ops.dispatch import has_kernels
-from lpcsm.training.distributed import rank, world_size
-from lpcsm.training.graph import Replayed, Run
+from lpcsm.runtime.cuda_graph import CudaGraph, Run
+from lpcsm.runtime.device import micro_batch_rows
+from lpcsm.runtime.distributed import rank
+from lpcsm.runtime.fast_paths import PLAIN, FastPaths
 from lpcsm.training.objective import Objective
-from lpcsm.training.optimizer import build_rules
-
-ADAPTING_COST = 8  # In memory, roughly: each row keeps its own weights after every update.
+from lpcsm.training.optimizer import build_optimizers
+from lpcsm.usage import metered
 
 
 class Step:
-    """Nothing in a step waits for the device, so its measures are returned as tensors."""
+    """Nothing in a step waits for the device, so its measures are returned as tensors.
+
+    It takes the plain path until `use` gives it others.
+    """
 
     def __init__(
         self,
@@ -35,64 +38,72 @@ class Step:
         batch_tokens: int,
         adaptation: Adaptation | None = None,
     ) -> None:
-        self.device, self.optimizer = model.device, optimizer
-        self.micro_batch_tokens = runtime.micro_batch_tokens // (ADAPTING_COST if adaptation else 1)
+        self.model, self.device, self.runtime = model, model.device, runtime
+        self.optimizer, self.loss, self.adaptation = optimizer, loss, adaptation
         self.parameters: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
-        self.rules = build_rules(model, optimizer, batch_tokens)
+        self.optimizers = build_optimizers(model, optimizer, batch_tokens)
         # Set for good by the first loss or gradient that is not finite; no update follows it.
         self.halted = torch.zeros((), dtype=torch.bool, device=self.device)
 
-        compiled = has_kernels(self.device) if runtime.compile == "auto" else runtime.compile
-        compiled &= adaptation is None  # Compiled code has no second derivative.
-        self.objective: nn.Module = Objective(model, loss, compiled, adaptation)
-        self.run: Run = self._run
-        self.keep_local: Callable[[], AbstractContextManager[None]] = nullcontext
-        if world_size() > 1:
-            self.objective = DistributedDataParallel(self.objective, broadcast_buffers=False)
-            self.keep_local = self.objective.no_sync
-        elif compiled and self.device.type == "cuda":
-            self.run = Replayed(self._run)
+        self._objective = Objective(model, loss, adaptation)
+        self._forward: nn.Module = self._objective
+        self._keep_local: Callable[[], AbstractContextManager[None]] = nullcontext
+        self.processes = runtime.world_size if dist.is_initialized() else 1
+        if self.processes > 1:
+            self._forward = DistributedDataParallel(self._objective, broadcast_buffers=False)
+            self._keep_local = self._forward.no_sync
+        self.use(PLAIN)
+
+    def use(self, paths: FastPaths) -> None:
+        self.paths = paths
+        self._objective.set_compiled(paths.compile)
+        self._run: Run = CudaGraph(self._step) if paths.cuda_graph else self._step
 
     @property
     def state(self) -> list[Tensor]:
         """Everything that a step changes."""
-        return [*self.parameters, *(x for rule in self.rules for x in rule.state)]
+        return [*self.parameters, *(x for optimizer in self.optimizers for x in optimizer.state)]
+
+    def micro_batch_rows(self, length: int) -> int:
+        return micro_batch_rows(self.runtime, self.device, length, bool(self.adaptation))
 
     def __call__(self, batch: Batch, lr: float) -> dict[str, Tensor]:
         """Every process is given the whole batch, and takes its share of the rows."""
-        mine = slice(rank(), None, world_size())
+        mine = slice(rank() % self.processes, None, self.processes)
         weights = batch.weights / batch.weights.mean()
         inputs = [torch.as_tensor(x) for x in (batch.tokens[mine].copy(), weights[mine].copy(), lr)]
         if self.device.type == "cuda":
             inputs = [x.pin_memory().to(self.device, non_blocking=True) for x in inputs]
-        return self.run(*inputs)
+        with self.paths.applied():
+            return self._run(*inputs)
 
-    def _run(self, tokens: Tensor, weights: Tensor, lr: Tensor) -> dict[str, Tensor]:
-        measures = self._gather_gradients(tokens, weights)
-        with torch.no_grad():
-            norm = nn.utils.get_total_norm(_gradients(self.parameters), foreach=True)
+    def _step(self, tokens: Tensor, weights: Tensor, lr: Tensor) -> dict[str, Tensor]:
+        measures = self._accumulate_gradients(tokens, weights)
+        # A GPU has not finished when the call returns, so only a CPU's update can be timed alone.
+        with torch.no_grad(), metered("updating") if tokens.is_cpu else nullcontext():
+            norm = nn.utils.get_total_norm(gradients(self.parameters), foreach=True)
             nn.utils.clip_grads_with_norm_(self.parameters, self.optimizer.clip_norm, norm, True)
             self.halted |= ~(measures["loss"] + norm).isfinite()
-            for rule in self.rules:
-                rule.step(_gradients(rule.parameters), lr, self.halted)
+            for optimizer in self.optimizers:
+                optimizer.step(gradients(optimizer.parameters), lr, self.halted)
         return measures | {"grad_norm": norm}
 
-    def _gather_gradients(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
+    def _accumulate_gradients(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
         for parameter in self.parameters:
             parameter.grad = None
-        rows = max(1, self.micro_batch_tokens // weights.shape[1])
+        rows = self.micro_batch_rows(weights.shape[1])
         total = torch.zeros((), device=self.device)
         for start in range(0, len(tokens), rows):
             part, last = slice(start, start + rows), start + rows >= len(tokens)
             share = len(tokens[part]) / len(tokens)
-            with nullcontext() if last else self.keep_local():
-                values = self.objective(tokens[part], weights[part])
+            with nullcontext() if last else self._keep_local():
+                values = self._forward(tokens[part], weights[part])
                 (share * values["loss"]).backward()
             total = total + share * torch.stack([value.detach() for value in values.values()])
-        if world_size() > 1:
+        if self.processes > 1:
             dist.all_reduce(total)
-        return dict(zip(values, total / world_size(), strict=True))
+        return dict(zip(values, total / self.processes, strict=True))
 
 
-def _gradients(parameters: list[Tensor]) -> list[Tensor]:
+def gradients(parameters: list[Tensor]) -> list[Tensor]:
     return [cast(Tensor, parameter.grad) for parameter in parameters]

@@ -1,0 +1,1 @@
+"""What a study will need: its rehearsal, and estimates from that."""

@@ -1,0 +1,113 @@
+"""How much work each stage of a study holds, from the params alone."""
+
+from functools import cache
+from typing import NamedTuple
+
+from lpcsm.benchmark.flops import forward_flops
+from lpcsm.config.model import ModelConfig
+from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.study import Study
+from lpcsm.evaluation.documents import TOGETHER
+from lpcsm.layout import BASE
+from lpcsm.model.sizing import match_size, parameters_of
+from lpcsm.nested.continual import list_arms
+from lpcsm.recall.probe import CACHED_TOKENS, GROUP, list_cells
+
+SENTENCE_TOKENS = 25  # Of a probe's statement or question, roughly.
+COPIES = 2  # DVC keeps each output in its cache too.
+ADAPTING_PASSES = 3  # Test-time training costs about so many forward passes.
+ADAPTING_BYTES = 16  # For each weight of a document's levels: it, its gradient and their sum.
+
+
+class Cell(NamedTuple):
+    """What `python -m pipeline STAGE VALUES` runs."""
+
+    stage: str
+    values: tuple[str, ...]
+
+    @property
+    def variant(self) -> str:
+        return self.values[0] if len(self.values) > 1 else BASE
+
+    @property
+    def arm(self) -> tuple[str, ...]:
+        """Its values, but for the variant and the seed."""
+        return self.values if self.stage in ("corpus", "tokens") else self.values[1:-1]
+
+
+class Work(NamedTuple):
+    amounts: dict[str, float]  # By metered activity: in FLOPs, weights updated, or bytes of text.
+    parameters: int = 0
+    tokens: int = 0
+    disk_bytes: float = 0
+    held_bytes: float = 0  # Memory that grows with the probe or the number of documents.
+
+
+_matched, _parameters = cache(match_size), cache(parameters_of)
+
+
+def model_of(study: Study, variant: str) -> ModelConfig:
+    return _matched(study.variant(variant), study.variant(BASE))
+
+
+def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
+    """`text_bytes` is the size of each corpus."""
+    kind, route = [*cell.stage.split("_"), cell.stage][:2]
+    if kind in ("corpus", "tokens"):
+        size = text_bytes[cell.values[0]]
+        return Work({"text": size}, disk_bytes=COPIES * size)
+    if kind == "tokenizer":
+        available = text_bytes["general"] + text_bytes["math"]
+        return Work({"text": min(available, study.tokenizer.sample_megabytes * 1e6)})
+    if kind not in ("train", "continual", "probe", "adapt"):
+        return Work({})
+
+    config, vocabulary = model_of(study, cell.variant), study.tokenizer.vocabulary
+    parameters = _parameters(config, vocabulary)
+
+    def flops(tokens: float, length: int) -> float:
+        return tokens * forward_flops(config, vocabulary, length)
+
+    if kind == "adapt":
+        reading = study.cms.reading
+        tokens = reading.length * reading.documents
+        passes = 1 + ADAPTING_PASSES * len(reading.periods)
+        weights = 2 * config.blocks * config.width * config.feed_forward
+        held = ADAPTING_BYTES * weights * min(TOGETHER, reading.documents)
+        scoring = flops(tokens * passes, min(reading.length, study.train.a.length))
+        return Work({"scoring": scoring}, parameters, tokens * (1 + len(reading.periods)), 0, held)
+    if kind == "probe":
+        rows = _probe_rows(study.recall.probe if route == "recall" else study.probe)
+        positions = study.recall.positions
+        cached = max(
+            length * max(1, min(2 * GROUP, n, CACHED_TOKENS // length)) for n, length in rows
+        )
+        held = 0 if config.window else cached * config.blocks * 2 * config.width * 2
+        rows += [(positions.documents, positions.length)] * (route == "recall")
+        scoring = sum(flops(count * length, length) for count, length in rows)
+        return Work(
+            {"scoring": scoring}, parameters, sum(n * length for n, length in rows), 0, held
+        )
+
+    budget, held_out = getattr(study.train, route), study.held_out
+    runs, scorings = 1, [held_out.tokens, *[held_out.curve_tokens] * (held_out.curve_points + 1)]
+    if kind == "continual":
+        runs = len(list_arms(study.cms.continual, 1))
+        scorings = [study.cms.continual.held_out_tokens] * 2 * (runs + 1)
+    scored = sum(max(budget.length, tokens) for tokens in scorings)
+    amounts = {
+        "training": 3 * flops(runs * budget.tokens, budget.length),
+        "updating": runs * budget.steps * parameters,
+        "scoring": flops(scored, budget.length),
+    }
+    disk = COPIES * 4 * parameters * (kind == "train")
+    return Work(amounts, parameters, runs * budget.tokens + scored, disk)
+
+
+def _probe_rows(probe: ProbeConfig) -> list[tuple[int, int]]:
+    """How many rows each cell reads, its controls included, and their length."""
+    return [
+        (2 * probe.prompts, cell.gap + (cell.identifiers + 1) * SENTENCE_TOKENS)
+        for cell in list_cells(probe)
+        if (cell.identifiers - 1) * SENTENCE_TOKENS <= cell.gap
+    ]

@@ -1,0 +1,1 @@
+"""Where a model runs, and on which fast paths."""
