@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 import torch
 from samples import VARIANTS, VOCABULARY, random_model, random_tokens
@@ -7,11 +9,12 @@ from lpcsm.benchmark.flops import forward_flops
 
 
 @pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
-def test_the_flop_count_matches_torchs(changes):
-    model, length = random_model(changes | {"width": 128, "feed_forward": 512, "chunk": 8}), 64
+def test_the_flop_count_matches_torchs(changes, monkeypatch):
+    model, length = random_model(changes | {"width": 128, "feed_forward": 512, "chunk": 8}), 2048
+    monkeypatch.setattr("lpcsm.model.attention.attend", lambda query, *_: query)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         assert model(random_tokens(1, length)).logits.shape[1] == length
-    # torch counts no attention on a CPU, so it is added here: two products for each visible pair.
+    # Attention is left out above, as it computes masked scores too: two products a visible pair.
     pairs = sum(min(t + 1, model.config.window or length) for t in range(length))
     counted = counter.get_total_flops() + 4 * 128 * pairs * model.config.blocks
     if model.config.slow_memory == "associative":  # Nor the product inside our own operator.
@@ -23,7 +26,9 @@ def test_the_flop_count_matches_torchs(changes):
 
 def test_the_benchmark_writes_its_table_json_and_plot(study):
     study.set({"ablation.variants.transformer": VARIANTS["transformer"]})
-    options = "--models full gpt2 --lengths 40 --batch-tokens 80 --sequences 2 --seconds 0"
+    options = (
+        "--models full gpt2 --lengths 40 --batch-tokens 80 --sequences 2 --seconds 0 --no-compile"
+    )
     assert "Decode tok/s" in study.run("lpcsm", "bench", *options.split())
     ours, gpt2 = study.read_json("reports/bench/bench.json")
     assert gpt2["parameters"] == pytest.approx(ours["parameters"], rel=0.1)
@@ -31,3 +36,29 @@ def test_the_benchmark_writes_its_table_json_and_plot(study):
         assert min(row[f"{work}_tokens_per_second"] for work in ("train", "prefill", "decode")) > 0
         assert 0 < row["utilisation"] < 1
     assert (study.root / "reports/bench/bench.png").read_bytes().startswith(b"\x89PNG")
+
+
+BARE = """
+import runpy, sys
+absent = "dvc mlflow datasets pandas matplotlib scipy pyarrow transformers psutil markdown_it"
+sys.modules.update(dict.fromkeys(absent.split()))
+runpy.run_module("lpcsm.benchmark.gpu_check", run_name="__main__", alter_sys=True)
+"""
+
+
+def test_the_gpu_check_runs_on_a_bare_cpu_and_names_what_fails(study):
+    study.set(
+        {f"ablation.variants.{name}": VARIANTS[name] for name in ("associative", "transformer")}
+    )
+    study.set(
+        {"runtime.compile": False, "runtime.precision": "bfloat16", "runtime.cuda_graph": True}
+    )
+    study.env["CUDA_VISIBLE_DEVICES"] = ""
+    command = [sys.executable, "-c", BARE, "--params", "params.yaml", "--lengths", "64"]
+    assert "not measured" in study.run(*command, "--device", "cpu", "--minutes", "0")
+    output = study.run(*command, "--device", "cpu", fails=True)
+    assert "not measured" not in output
+    found = study.read_json("reports/gpu-check/gpu-check.json")["found"]
+    assert found["paths full"]["bfloat16"].startswith("agrees")
+    assert found["paths full"]["cuda_graph"].startswith("FAILED")
+    assert "cuda_graph" not in found["stage a"]["fast_paths"]

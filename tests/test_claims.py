@@ -12,6 +12,7 @@ from lpcsm.reporting.tables import Tables, write_csv
 
 # Seeds differ far more than arms do, so only a paired comparison finds anything.
 SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([0.001, -0.001, 0.002])
+PATH = {"path": "a CPU: plain", "resumed_differently": False}
 
 
 def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
@@ -24,7 +25,7 @@ def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
             key = {"stage": arm[0], "variant": arm[1], "seed": seed}
             val_loss = loss + SEED_EFFECT[seed] + index * JITTER[seed]
             extras = {"ratio_at_bound": at_bound, "val_loss_fall": fall + JITTER[seed]}
-            runs.append(key | extras | {"val_loss": val_loss, "parameters": 100 + index})
+            runs.append(key | extras | {"val_loss": val_loss, "parameters": 100 + index} | PATH)
             key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64}
             probe.append(key | {"gap": 64, "gain": 3.0 * index, "key_ce": 1.0})
             probe.append(key | {"gap": 65, "gain": gain[seed], "key_ce": 9.0 - index})
@@ -34,7 +35,7 @@ def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
         for seed in range(3)
         for kind, old, new in points
     ]
-    frames = {"runs": runs, "probe": probe, "continual": continual}
+    frames = {"continual_paths": [PATH], "runs": runs, "probe": probe, "continual": continual}
     tables = Tables(**{f.name: pd.DataFrame(frames.get(f.name)) for f in fields(Tables)})
     return judge_claims(tables).set_index("claim")
 

@@ -16,10 +16,12 @@ PLUMBING = (
     "pipeline/stage.py",
     "src/lpcsm/config/base.py",
     "src/lpcsm/config/tracking.py",
+    "src/lpcsm/config/runtime.py",
     "src/lpcsm/errors.py",
     "src/lpcsm/files.py",
     "src/lpcsm/layout.py",
     "src/lpcsm/tracking",
+    "src/lpcsm/usage.py",
 )
 
 

@@ -1,9 +1,12 @@
 """A study made by a wheel, outside the checkout; and what `lpcsm plan` foresees."""
 
 import re
+import runpy
 import sys
 import zipfile
+from types import SimpleNamespace
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 from samples import ROOT
 from studies import StudyCopy
@@ -45,3 +48,25 @@ def test_the_levels_command_numbers_a_variants_levels(finished):
         *("attention", "memory", "memory", "(reading)", "(reading)")
     ]
     assert "choose from full" in finished.run("lpcsm", "levels", "absent", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("python", "system", "machine", "macos", "advice"),
+    [
+        ((3, 14), "Darwin", "arm64", "14.0", ""),
+        ((3, 15), "Linux", "x86_64", "", "Python 3.11 to 3.14"),
+        ((3, 12), "Darwin", "x86_64", "15.1", "Intel Macs"),
+        ((3, 12), "Darwin", "arm64", "13.6", "macOS 14"),
+    ],
+)
+def test_an_unsupported_platform_is_named(python, system, machine, macos, advice):
+    script = runpy.run_path(ROOT / "scripts/check_platform.py")["problem"]
+    script.__globals__["sys"] = SimpleNamespace(version_info=python)
+    script.__globals__["platform"] = SimpleNamespace(
+        system=lambda: system,
+        machine=lambda: machine,
+        mac_ver=lambda: [macos],
+        libc_ver=lambda: ("", ""),
+    )
+    assert advice in script()
+    assert bool(script()) == bool(advice)

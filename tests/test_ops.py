@@ -4,8 +4,8 @@ import torch.nn.functional as F
 from torch.autograd import gradcheck
 from torch.testing import assert_close
 
-from lpcsm.ops import cross_entropy
-from lpcsm.ops.attention import attend
+from lpcsm.ops import cross_entropy, tiled_attention
+from lpcsm.ops.attention import attend, flex_window, lower_right_mask
 from lpcsm.ops.ont import ont
 from lpcsm.ops.scan import gated_scan
 from lpcsm.ops.sinkhorn import sinkhorn
@@ -76,13 +76,45 @@ def test_sinkhorns_gradient():
 
 @pytest.mark.parametrize("window", [None, 1, 4, 50])
 @pytest.mark.parametrize(("past", "length"), [(0, 1), (0, 13), (3, 1), (2, 2), (3, 8)])
-def test_attention_equals_a_masked_softmax(window, past, length):
+@pytest.mark.parametrize("kept", [0, 512])
+def test_attention_equals_a_masked_softmax(window, past, length, kept, monkeypatch):
+    for name, value in {"TILE_QUERIES": 3, "TILE_SCORES": 40, "MAX_KEPT_KEYS": kept}.items():
+        monkeypatch.setattr(tiled_attention, name, value)
     past = min(past, (window or 99) - 1)
-    query, (key, value) = randn(2, 3, length, 4), randn(2, 2, 3, past + length, 4)
+    query, pair = inputs = randn(2, 3, length, 4), randn(2, 2, 3, past + length, 4)
+    key, value = pair
     distance = past + torch.arange(length)[:, None] - torch.arange(past + length)
     hidden = (distance < 0) | (distance >= (window or 99))
     expected = (query @ key.mT / 2).masked_fill(hidden, -torch.inf).softmax(-1) @ value
-    assert_close(attend(query, key, value, window), expected)
+    fast = attend(query, key, value, window)
+    assert_close(fast, expected)
+
+    def derivatives(output):
+        first = torch.autograd.grad(output.sin().sum(), inputs, create_graph=True)
+        return first, torch.autograd.grad(first[0].square().sum(), inputs, retain_graph=True)
+
+    if length > 1:  # Decoding takes torch's fused operation, which has no second derivative.
+        assert_close(derivatives(fast), derivatives(expected))
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("window", [1, 2, 128, 129, 130, 256])
+def test_flex_attention_is_given_just_the_blocks_that_the_window_touches(window, monkeypatch):
+    from torch.nn.attention import flex_attention as library
+
+    query, key, value = torch.randn(3, 1, 2, 600, 16)
+    assert_close(flex_window(query, key, value, window), attend(query, key, value, window))
+    monkeypatch.setattr(library, "flex_attention", lambda *_, block_mask: block_mask)
+    ours = flex_window(query, key, value, window)
+    theirs = library.create_block_mask(ours.mask_mod, 1, 1, 600, 600, "cpu")
+    assert torch.equal(ours.to_dense(), theirs.to_dense())
+
+
+def test_the_mask_for_a_gpus_fused_attention_takes_no_memory_and_is_causal():
+    assert lower_right_mask(2**16, 2**17).numel() < 10
+    query, (key, value) = torch.randn(1, 2, 3, 4), torch.randn(2, 1, 2, 8, 4)
+    fused = F.scaled_dot_product_attention(query, key, value, lower_right_mask(3, 8))
+    assert_close(fused, attend(query, key, value, None))
 
 
 def test_the_sliced_loss_equals_the_plain_one(monkeypatch):

@@ -4,11 +4,12 @@ import shutil
 import sys
 
 import pytest
+from samples import PAPER
 from studies import free_port, stages_run
 from torch.testing import assert_close
 
 import lpcsm
-from lpcsm.commands.slots import plan_slots
+from lpcsm.commands.slots import plan_slots, usable_gpus
 from lpcsm.config.runtime import Runtime
 
 # Stands in for srun: it runs its arguments once for each of two machines.
@@ -19,13 +20,21 @@ sys.exit(max(p.wait() for p in [subprocess.Popen(sys.argv[1:]) for _ in range(2)
 
 
 def test_jobs_get_a_gpu_each_or_a_group_of_them(monkeypatch):
-    def gpus(jobs, **runtime):
-        return [slot["CUDA_VISIBLE_DEVICES"] for slot in plan_slots(Runtime(**runtime), jobs)]
+    def slots(jobs, **runtime):
+        return plan_slots(PAPER.model_copy(update={"runtime": Runtime(**runtime)}), jobs)
 
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3,5,7")
+    def gpus(jobs, **runtime):
+        return [slot["CUDA_VISIBLE_DEVICES"] for slot in slots(jobs, **runtime)]
+
+    monkeypatch.setattr("lpcsm.commands.slots.usable_gpus", lambda: ["2", "3", "5", "7"])
     assert gpus(None) == ["2", "3", "5", "7"]
     assert gpus(3, processes=2) == ["2,3", "5,7", "2,3"]
-    assert plan_slots(Runtime(device="cpu"), 2) == [{}, {}]
+    assert slots(2, device="cpu") == [{}, {}]
+
+
+def test_a_listed_gpu_that_torch_cannot_use_is_not_counted(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "98,99")
+    assert usable_gpus() == []
 
 
 def test_a_parallel_run_from_nothing_equals_plain_dvc_bit_for_bit(finished, study):
@@ -63,7 +72,7 @@ def test_two_processes_train_as_one_does(finished, study, machines):
         study.set(
             {"runtime.machines": 2, "runtime.launcher": launcher, "runtime.rendezvous": rendezvous}
         )
-    study.repro("-s", "train_b_fixed@0")
+    study.repro("--force", "-s", "train_b_fixed@0")
     ours, alone = (s.read_json("data/results/train/b/full_fixed-0.json") for s in (study, finished))
     for point, expected in zip(ours["curve"][1:], alone["curve"][1:], strict=True):
         assert point["lm_loss"] == pytest.approx(expected["lm_loss"], abs=2e-3)

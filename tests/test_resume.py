@@ -84,14 +84,23 @@ def test_an_edit_during_a_run_is_not_recorded_and_the_work_is_kept(study, edited
     assert "resuming at step 100 of 100" in study.run("dvc", "repro", "-s", "train_a@full-0")
 
 
-def test_work_is_not_resumed_under_other_params(study):
+@pytest.mark.parametrize(
+    ("changes", "resumes"),
+    [
+        ({"loss.stop": 0.2}, False),
+        ({"runtime.precision": "bfloat16"}, False),
+        ({"runtime.micro_batch_tokens": 64, "runtime.rendezvous": "elsewhere:1"}, True),
+    ],
+)
+def test_work_is_resumed_under_other_settings_but_not_other_params(study, changes, resumes):
     study.set(LONGER)
     process = study.start("dvc", "repro", "-s", "train_a@full-0")
     study.wait_for(SNAPSHOT, process)
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    study.set({"loss.stop": 0.2})
-    assert "resuming" not in study.run("dvc", "repro", "-s", "train_a@full-0")
+    study.set(changes)
+    assert ("resuming" in study.run("dvc", "repro", "-s", "train_a@full-0")) == resumes
+    assert len(study.read_json("data/results/train/a/full-0.json")["execution"]) == 1 + resumes
 
 
 def test_a_stage_cannot_read_a_param_that_it_does_not_list(study):

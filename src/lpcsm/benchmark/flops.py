@@ -23,7 +23,7 @@ def forward_flops(config: ModelConfig, vocabulary: int, length: int) -> float:
         size = d / config.memory_heads
         block += 2 * square + d * (4 * size + size**2 / config.chunk + config.chunk + 1)
     if config.predictive_coding:
-        block += (2 * context + 1 + 2 * config.refinements) * square
+        block += (2 * context + 2 + config.refinements) * square
     if config.mhc:
         block += (config.streams + 1) * d * config.streams * (config.streams + 2)
     return 2 * (config.blocks * block + vocabulary * d)

@@ -1,0 +1,70 @@
+"""`lpcsm rehearse`, and the estimates that `lpcsm plan` makes from it."""
+
+import re
+
+import pandas as pd
+import pytest
+import torch
+from samples import PAPER, ROOT
+
+from lpcsm.config.base import validate
+from lpcsm.config.study import Study
+from lpcsm.model.language_model import LanguageModel, count_parameters
+from lpcsm.model.sizing import parameters_of
+from lpcsm.planning.shrinking import rehearsal_params
+
+
+@pytest.mark.parametrize("preset", ["smoke", "quick", "small", "paper"])
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
+    study = Study.read(ROOT / f"pipeline/presets/{preset}.yaml")
+    small = validate(Study, rehearsal_params(study, torch.device(device)))
+    assert (small.model, small.tokenizer, len(small.ablation.seeds)) == (
+        study.model,
+        study.tokenizer,
+        1,
+    )
+    assert set(small.ablation.variants) == {"full", "associative", "cms", "transformer"}
+    assert [budget.length for _, budget in small.train] == [
+        budget.length for _, budget in study.train
+    ]
+    if study == PAPER and device == "cpu":
+        assert {budget.rows for _, budget in small.train} == {1}
+
+
+def test_parameters_are_counted_without_building_the_model():
+    study = Study.read(ROOT / "pipeline/presets/quick.yaml")
+    for config in map(study.variant, study.ablation.variants):
+        assert parameters_of(config, 99) == count_parameters(LanguageModel(config, 99))
+
+
+def minutes(output):
+    return float(re.search(r"^\| +train_c \|.*~([\d.]+) \| +~?[\d.]+ \|$", output, re.MULTILINE)[1])
+
+
+def test_a_rehearsal_reaches_a_report_touches_no_work_and_informs_the_plan(study):
+    study.set({"train.c.tokens": 512 * 10_000})
+    store = (study.root / "mlflow.db").read_bytes()
+    output = study.run("lpcsm", "rehearse")
+    assert output.index("data.long: read 3 documents") < output.index("[1/")
+    assert "would be refused: train.c.tokens" in output
+    runs = pd.read_csv(study.root / "reports/rehearsal/runs.csv")
+    assert set(runs.stage) == {"a", "b", "c", "recall"}
+    assert not (study.root / "data/rehearsal").exists()
+    assert study.run("git", "status", "--short").split() == ["M", "params.yaml"]
+    assert (study.root / "mlflow.db").read_bytes() == store
+
+    study.set({"train.c.tokens": 512 * 100_000})
+    plan = study.run("lpcsm", "plan")
+    assert "scaled from the rehearsal" in plan
+    assert minutes(plan) == pytest.approx(10 * minutes(output), rel=0.2)
+    study.set({"model.width": 64})
+    assert "Times are rough" in study.run("lpcsm", "plan")
+
+
+def test_a_source_that_cannot_be_read_stops_a_rehearsal_at_once(study):
+    (study.root / "bad.jsonl").write_text('{"body": "No text."}')
+    study.set({"data.long.source": "bad.jsonl"})
+    output = study.run("lpcsm", "rehearse", fails=True)
+    assert "data.long: bad.jsonl, line 1" in output
+    assert "[1/" not in output
