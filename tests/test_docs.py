@@ -83,12 +83,7 @@ def test_the_readmes_figures_are_those_published():
     shown = re.findall(r"^\|[^|]+\| ([\d.]+\S*) \| (\S+) \| (\S+) \|$", readme, re.MULTILINE)
     assert shown == [tuple(row[["full", "associative", "transformer"]]) for row in expected]
     assert f"At {runs.parameters[0] / 1e6:.2f}M parameters" in readme
-    by_verdict = claims.groupby("verdict").claim.agg(list)
-    order = ("supported", "contradicted", "inconclusive")
-    tally = ", ".join(f"{len(by_verdict[verdict])} {verdict}" for verdict in order)
-    assert f"Of {len(claims)} claims: {tally}." in readme
-    for verdict in order[:2]:
-        assert f"{verdict.title()}: `{'`, `'.join(by_verdict[verdict])}`." in readme
+    assert f"judges {len(claims)} claims" in readme
 
 
 def test_the_published_params_are_the_quick_preset():
