@@ -22,12 +22,17 @@ WARM_UP_CHUNKS = 2  # Each place in a chunk has its own graph, which is run once
 
 
 def next_logits(output: Output) -> Tensor:
-    """[batch, vocabulary]. Where the stop head finds an end likelier than not, it is certain."""
+    """[batch, vocabulary]."""
     logits = widen(F.linear(output.hidden[:, -1], output.embedding))
     if output.stop_logits is None:
         return logits
-    is_text = torch.arange(logits.shape[1], device=logits.device) != END
-    return logits.masked_fill((output.stop_logits[:, -1:] > 0) & is_text, -torch.inf)
+    return ending_where_due(logits, output.stop_logits[:, -1])
+
+
+def ending_where_due(logits: Tensor, stop_logits: Tensor) -> Tensor:
+    """Where the stop head finds an end likelier than not, it is certain."""
+    is_text = torch.arange(logits.shape[-1], device=logits.device) != END
+    return logits.masked_fill((stop_logits[..., None] > 0) & is_text, -torch.inf)
 
 
 def with_bfloat16_matrices(model: LanguageModel) -> LanguageModel:

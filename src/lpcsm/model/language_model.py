@@ -81,16 +81,23 @@ class LanguageModel(nn.Module):
         *,
         keep_state: bool = True,
         compile: Compile = uncompiled,
+        embedded: Tensor | None = None,
     ) -> Output:
         """Read `tokens`, [batch, length], after whatever `state` has read.
 
         Training needs no new state. It compiles block by block, so that all share one graph.
+        `embedded`, [batch, length, width], stands in for the tokens' embeddings.
         """
         if tokens.ndim != 2 or not tokens.numel():
             raise InputError(f"tokens must be [batch, length] and not empty: {list(tokens.shape)}")
+        dtype = self.output_gain.dtype
+        if dtype.itemsize < 4 and not torch.is_autocast_enabled(self.device.type):
+            # Recurrences stay in float32, and autocast reconciles them with half-precision weights.
+            with torch.autocast(self.device.type, dtype):
+                return self.forward(tokens, state, keep_state=keep_state, embedded=embedded)
         state = state or State()
-        place = locate(tokens, state, self.config, self.output_gain.dtype)
-        x = F.embedding(tokens, self.embedding)
+        place = locate(tokens, state, self.config, torch.promote_types(dtype, torch.float32))
+        x = F.embedding(tokens, self.embedding) if embedded is None else embedded
         x = x.to(matmul_dtype(x))  # In bfloat16, the streams cost half the memory traffic.
         if self.ends is not None:
             x = compile(self.ends.lift)(x)
