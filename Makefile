@@ -41,6 +41,6 @@ install: .venv/installed-dev
 	$(INSTALL) '.[dev]'
 	touch $@
 
-# DVC needs a git repository, which a ZIP download lacks.
+# DVC needs a git repository, which a ZIP download lacks unless it was unpacked inside one.
 .git:
-	git init
+	git check-ignore --quiet dvc.yaml 2>/dev/null; test $$? = 1 || git init

@@ -19,6 +19,7 @@ stages:
       - src/lpcsm/config/data.py
       - src/lpcsm/corpora
       - src/lpcsm/data/documents.py
+      - src/lpcsm/data/text.py
     outs: ["data/corpora/${item.corpus}"]
 
   tokenizer:
@@ -30,6 +31,7 @@ stages:
       - pipeline/tokenizer.py
       - src/lpcsm/config/data.py
       - src/lpcsm/data/documents.py
+      - src/lpcsm/data/text.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/data/vocabulary.py
     outs: [data/tokenizer.model]
@@ -44,6 +46,7 @@ stages:
       - pipeline/tokens.py
       - src/lpcsm/data/documents.py
       - src/lpcsm/data/token_files.py
+      - src/lpcsm/data/text.py
       - src/lpcsm/data/tokenizer.py
     outs: ["data/tokens/${item.corpus}"]
 
@@ -68,6 +71,7 @@ stages:
       - src/lpcsm/config/train.py
       - src/lpcsm/data/batches.py
       - src/lpcsm/data/token_files.py
+      - src/lpcsm/data/text.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/model
       - src/lpcsm/ops
@@ -97,6 +101,7 @@ stages:
       - src/lpcsm/config/model.py
       - src/lpcsm/config/probe.py
       - src/lpcsm/data/token_files.py
+      - src/lpcsm/data/text.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/evaluation/positions.py
       - src/lpcsm/model
@@ -118,6 +123,7 @@ stages:
       - src/lpcsm/config/model.py
       - src/lpcsm/config/reading.py
       - src/lpcsm/data/token_files.py
+      - src/lpcsm/data/text.py
       - src/lpcsm/data/tokenizer.py
       - src/lpcsm/evaluation/documents.py
       - src/lpcsm/evaluation/positions.py

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
-from lpcsm.corpora.sources import describe
+from lpcsm.corpora.changes import describe
 from lpcsm.errors import InputError
 from lpcsm.files import write_json
-from lpcsm.layout import DATA
+from lpcsm.layout import hashes_file, source_file
 from pipeline.stage import Stage
 
 
@@ -17,6 +17,6 @@ def run(stage: Stage) -> None:
         raise InputError("params.yaml has no runtime.precision: add `precision: auto` to `runtime`")
     for name in CORPORA:
         try:
-            write_json(DATA / "sources" / f"{name}.json", describe(getattr(study.data, name)))
+            write_json(source_file(name), describe(getattr(study.data, name), hashes_file(name)))
         except InputError as error:
             raise InputError(f"data.{name}.source: {error}") from None

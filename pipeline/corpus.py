@@ -1,10 +1,11 @@
 """Stream a corpus from its source, up to its budget."""
 
 from lpcsm.config.data import Corpus, Split
+from lpcsm.corpora.changes import describe
 from lpcsm.corpora.corpus import write_corpus
 from lpcsm.errors import InputError
-from lpcsm.files import write_json
-from lpcsm.layout import corpus_folder
+from lpcsm.files import read_json, write_json
+from lpcsm.layout import corpus_folder, hashes_file, source_file
 from lpcsm.usage import metered
 from pipeline.stage import Stage
 
@@ -17,7 +18,14 @@ def run(stage: Stage) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     try:
         about = write_corpus(corpus, split, folder)
+        if describe(corpus, hashes_file(name)) != read_json(source_file(name)):
+            raise InputError("its files changed since this `dvc repro` began; run it again")
     except InputError as error:
         raise InputError(f"data.{name}: {error}") from None
     write_json(folder / "about.json", {"name": name} | about)
-    print(f"{name}: {about['train_bytes'] / 1e6:.1f} MB to train on, from {corpus.source}")
+    print(
+        f"{name}: {about['train_bytes'] / 1e6:.1f} MB to train on, from {about['files_read']:,} "
+        f"files of {corpus.source}. Passed over: {about['files_left_out']:,} files left out, "
+        f"{about['files_not_drawn']:,} not drawn, {about['short_documents']:,} short documents "
+        f"and {about['repeated_documents']:,} repeats"
+    )

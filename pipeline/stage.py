@@ -2,26 +2,22 @@
 
 import hashlib
 import json
-import os
 import re
-import shutil
-import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
-
-from filelock import FileLock, Timeout
 
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.runtime import Runtime
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import BASE, Run
+from lpcsm.layout import BASE, SCRATCH, Run
+from lpcsm.workers import is_worker
+from pipeline import scratch
 
 T = TypeVar("T")
 
-SCRATCH = Path("data/scratch")
 MANIFESTS = Path("data/code")
 WITHOUT_EFFECT = ("tracking", "resume")  # Params that any stage may read, as no result uses them.
 IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .dvcignore.
@@ -30,7 +26,7 @@ IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .d
 class Stage:
     def __init__(self, name: str, values: list[str]) -> None:
         self.name, self.label = name, "@".join([name, "-".join(values)]).rstrip("@")
-        self.is_worker = "TORCHELASTIC_RUN_ID" in os.environ  # Its parent does the guarding.
+        self.is_worker = is_worker()  # Its parent does the guarding.
         self._declared = read_yaml(Path("dvc.yaml"))["stages"][name]
         self.item = dict(zip(self._declared.get("matrix", {}), values, strict=True))
         self._all_params = read_yaml(Path("params.yaml"))
@@ -70,24 +66,11 @@ class Stage:
         if self.is_worker:
             yield
             return
-        self.scratch.parent.mkdir(parents=True, exist_ok=True)
-        lock, owner = FileLock(SCRATCH / f"{self.label}.lock"), SCRATCH / f"{self.label}.pid"
-        try:
-            held = lock.acquire(timeout=0)
-        except Timeout:
-            # DVC never runs a stage twice at once, so the owner outlived a DVC that was killed.
-            print(f"asking an orphaned {self.label} to save its work and stop")
-            with suppress(OSError, ValueError):
-                os.kill(int(owner.read_text()), signal.SIGTERM)
-            held = lock.acquire()
-        with held:
-            owner.write_text(str(os.getpid()))
-            try:
-                yield
-            finally:
-                owner.unlink()
+        with scratch.owned(self.label):
+            yield
             self._require_unchanged()
-            shutil.rmtree(self.scratch.parent, ignore_errors=True)
+            if self.scratch.exists():  # A stage that trains lists its result file last.
+                scratch.mark_finished(self.label, Path(self._listed("outs")[-1]))
 
     def _require_unchanged(self) -> None:
         """DVC hashes inputs after a stage ends, and would file its result under any edit."""

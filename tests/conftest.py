@@ -20,6 +20,7 @@ torch.set_num_threads(1)
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=1, help="for each case of test_resume.py")
+    parser.addoption("--studies", type=int, default=0, help="to kill at random in test_recovery.py")
 
 
 @pytest.fixture(scope="session")

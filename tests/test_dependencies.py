@@ -13,6 +13,7 @@ STAGES = read_yaml(ROOT / "dvc.yaml")["stages"]
 
 # These read params, name files and watch runs; they compute no result.
 PLUMBING = (
+    "pipeline/scratch.py",
     "pipeline/stage.py",
     "src/lpcsm/config/base.py",
     "src/lpcsm/config/tracking.py",
@@ -20,8 +21,10 @@ PLUMBING = (
     "src/lpcsm/errors.py",
     "src/lpcsm/files.py",
     "src/lpcsm/layout.py",
+    "src/lpcsm/processes.py",
     "src/lpcsm/tracking",
     "src/lpcsm/usage.py",
+    "src/lpcsm/workers.py",
 )
 
 

@@ -81,7 +81,8 @@ def test_parquet_streams_are_left_early_without_hanging(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("where", "fault"), [("/tree/", 429), ("/resolve/", 429), ("/resolve/", "cut")]
+    ("where", "fault"),
+    [("/tree/", 429), ("/revision/", 429), ("/resolve/", 429), ("/resolve/", "cut")],
 )
 def test_a_passing_fault_is_ridden_out(tmp_path, where, fault):
     faults = [fault]

@@ -110,6 +110,25 @@ def test_eval_reads_a_file_as_users_save_it(command, model, tmp_path):
     )
 
 
+def test_odd_text_is_read_everywhere_as_the_corpus_stage_reads_it(command, model, tmp_path):
+    odd, clean = (
+        "Half \ud83d of a pair,\r\na NUL \0 and \udc9c.",
+        "Half ? of a pair,\na NUL \0 and ?.",
+    )
+    (tmp_path / "odd.jsonl").write_text(json.dumps({"text": odd}))
+    (tmp_path / "odd.txt").write_text(clean)
+    expected = lpcsm.evaluate(model, clean)
+    assert lpcsm.evaluate(model, odd) == expected
+    for name in ("odd.jsonl", "odd.txt"):
+        assert json.loads(command("eval", name, "--json")) == expected._asdict()
+        command("probe", "--filler", name, "--prompts", "2")
+    assert say(model, odd, seed=1) == say(model, clean, seed=1)
+    assert lpcsm.probe(model, odd, prompts=2) == lpcsm.probe(model, clean, prompts=2)
+    assert model.tokenizer.decode(model.tokenizer.encode("\ud83d")) == "?"
+    command("generate", "--file", "odd.txt")
+    command("inspect", "--file", "odd.txt")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

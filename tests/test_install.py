@@ -34,6 +34,19 @@ def test_a_wheel_makes_a_study_whose_stages_follow_the_installed_code(tmp_path):
     assert study.repro("train_a@full-0") == {"library", "code_step", "code_train", "train_a@full-0"}
 
 
+@pytest.mark.parametrize("ignored", [False, True])
+def test_a_study_inside_a_repository_belongs_to_it_unless_that_ignores_it(tmp_path, ignored):
+    outer = StudyCopy(tmp_path / "outer")
+    outer.root.mkdir()
+    outer.run("git", "init")
+    outer.append(".gitignore", "ml/\n" * ignored)
+    outer.run("lpcsm", "init", "ml/study")
+    outer.run("git", "add", ".")
+    assert ("ml/study/params.yaml" in outer.run("git", "ls-files")) != ignored
+    assert (outer.root / "ml/study/.git").exists() == ignored
+    StudyCopy(outer.root / "ml/study").repro("check")
+
+
 def test_the_plan_lists_what_would_rerun_and_runs_nothing(study):
     assert "Nothing would rerun" in study.run("lpcsm", "plan")
     study.set({"train.c.lr": 0.001})

@@ -9,8 +9,8 @@ from studies import free_port, stages_run
 from torch.testing import assert_close
 
 import lpcsm
-from lpcsm.commands.slots import plan_slots, usable_gpus
 from lpcsm.config.runtime import Runtime
+from lpcsm.running.slots import plan_slots, usable_gpus
 
 # Stands in for srun: it runs its arguments once for each of two machines.
 TWO_MACHINES = """
@@ -26,7 +26,7 @@ def test_jobs_get_a_gpu_each_or_a_group_of_them(monkeypatch):
     def gpus(jobs, **runtime):
         return [slot["CUDA_VISIBLE_DEVICES"] for slot in slots(jobs, **runtime)]
 
-    monkeypatch.setattr("lpcsm.commands.slots.usable_gpus", lambda: ["2", "3", "5", "7"])
+    monkeypatch.setattr("lpcsm.running.slots.usable_gpus", lambda: ["2", "3", "5", "7"])
     assert gpus(None) == ["2", "3", "5", "7"]
     assert gpus(3, processes=2) == ["2,3", "5,7", "2,3"]
     assert slots(2, device="cpu") == [{}, {}]

@@ -45,7 +45,7 @@ def test_a_killed_run_ends_as_an_unbroken_one_does(study, tmp_path, case, reques
             time.sleep(draw.uniform(0, 0.3))
         os.killpg(process.pid, signals[(kill + len(case)) % len(signals)])
         process.communicate()
-        output = broken.run("dvc", "repro", "train_b")
+        output = broken.run(*["lpcsm", "repro"] if kill % 2 else ["dvc", "repro", "train_b"])
         assert kill % 2 or "resuming at step" in output
         assert outcome(broken) == outcome(unbroken)
 
@@ -56,7 +56,7 @@ def test_an_orphan_hands_over_its_work_and_mlflow_is_left_whole(study):
     study.wait_for(SNAPSHOT, process)
     process.kill()  # DVC alone: its trainer lives on.
     process.wait()
-    orphan = int((study.root / "data/scratch/train_recall@full-0.pid").read_text())
+    orphan = study.read_json("data/scratch/train_recall@full-0.owner")[1]
     os.kill(orphan, signal.SIGSTOP)  # Or it might finish before the next one starts.
     again = study.start("dvc", "repro")
     while "orphaned" not in again.stdout.readline():

@@ -56,6 +56,19 @@ def test_long_documents_are_learned_from_and_training_repeats(tokenizer):
     assert train_tokenizer(sample_passages(prose(), 1), 400).proto == tokenizer.proto
 
 
+@pytest.mark.parametrize("vocabulary", [320, 1024])
+def test_more_characters_than_tokens_fall_back_to_bytes(vocabulary):
+    draw, alphabet = random.Random(1), [chr(0x5000 + n) for n in range(2500)]
+    words = ["".join(draw.choices(alphabet, k=2)) for _ in range(3000)]
+    texts = [
+        "".join(draw.choices(words, [1 / (n + 1) for n in range(3000)], k=400)) for _ in range(99)
+    ]
+    tokenizer = train_tokenizer(sample_passages(texts, 1), vocabulary)
+    assert len(tokenizer) == vocabulary
+    assert len(tokenizer.encode(words[0])) == 1
+    assert [tokenizer.decode(ids) for ids in tokenizer.encode_many(texts)] == texts
+
+
 def test_too_large_a_vocabulary_is_refused_by_name():
     with pytest.raises(InputError, match=r"tokenizer\.vocabulary.*too high"):
         train_tokenizer(["too little text"], 5000)

@@ -5,11 +5,15 @@ import re
 import signal
 import socket
 import time
+from types import SimpleNamespace
 from urllib.request import urlopen
 
 import pytest
+from mlflow.store.entities import PagedList
 from stores import assert_in_step, store, stored_runs
 from studies import free_port
+
+from lpcsm.tracking.store import Store
 
 
 def test_runs_not_tracked_live_are_logged_afterwards(finished):
@@ -91,6 +95,12 @@ def test_a_server_that_is_down_costs_no_training(study):
     del study.env["MLFLOW_TRACKING_URI"]
     assert study.repro() == set()
     assert_in_step(study)
+
+
+def test_a_search_goes_on_past_an_empty_page():
+    pages = {None: PagedList([], "second"), "second": PagedList(["run"], None)}
+    client = SimpleNamespace(search_runs=lambda *_, page_token: pages.pop(page_token))
+    assert Store.search(SimpleNamespace(client=client, experiment="0")) == ["run"]
 
 
 def test_the_ui_prints_a_link_to_the_runs(study):

@@ -43,7 +43,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     command("rehearse", "take the params to a report in a few steps, and say what the study needs")
     command("plan", "say what would rerun, and at what cost")
 
-    repro = command("repro", "run `dvc repro`, with independent stages at once")
+    repro = command("repro", "`dvc repro`, with independent stages at once, even after a kill")
     repro.add_argument("-j", "--jobs", type=int, help="default: one for each GPU, or else core")
 
     ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
@@ -94,7 +94,7 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
 
     score = with_precision(with_model("eval", "loss and bits per byte on any text"))
     score.add_argument("source", help=SOURCE)
-    score.add_argument("--text-field", default="text", help="in JSON Lines and parquet")
+    score.add_argument("--text-field", default="text", help="in records and tables")
     score.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
     score.add_argument("--limit", type=positive, metavar="DOCUMENTS")
     score.add_argument("--adapt", action="store_true", help="learn from what has been scored")

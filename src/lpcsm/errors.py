@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import TextIOWrapper
 
 
 class InputError(Exception):
@@ -12,6 +13,8 @@ class InputError(Exception):
 @contextmanager
 def exit_with_message() -> Iterator[None]:
     """End a command with the error's message in place of a traceback."""
+    if isinstance(sys.stdout, TextIOWrapper):  # A terminal may lack a character that we print.
+        sys.stdout.reconfigure(errors="replace")
     try:
         yield
     except (InputError, OSError) as error:

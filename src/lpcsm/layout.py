@@ -11,6 +11,7 @@ META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named V
 RESULT_FORMAT = 1
 
 DATA = Path("data")
+SCRATCH = DATA / "scratch"
 TOKENIZER = DATA / "tokenizer.model"
 
 
@@ -27,6 +28,14 @@ ROUTES = {
     "continual": Route("math", "a"),
     "meta": Route("long", "a"),
 }
+
+
+def source_file(name: str) -> Path:
+    return DATA / "sources" / f"{name}.json"
+
+
+def hashes_file(name: str) -> Path:
+    return SCRATCH / f"{name}.hashes"
 
 
 def corpus_folder(name: str) -> Path:

@@ -36,5 +36,8 @@ def run(folder: Path) -> None:
         (study / "dvc.yaml").write_text(
             stages.replace("stages:\n  check:\n", FIRST_STAGES), "utf-8"
         )
-        subprocess.run(["git", "init", "--quiet", study], check=True)
+    # Status 1 means that a repository around the folder will track it, and DVC can use that one.
+    asked = ["git", "-C", str(folder), "check-ignore", "--quiet", "dvc.yaml"]
+    if subprocess.run(asked, capture_output=True).returncode != 1:
+        subprocess.run(["git", "init", "--quiet", folder], check=True)
     print(f"{folder} is a study with the quick preset. Run `lpcsm repro` or `dvc repro` there.")

@@ -7,14 +7,11 @@ from lpcsm.commands.root import find_study
 from lpcsm.config.base import validate
 from lpcsm.config.data import CORPORA, Corpus
 from lpcsm.config.runtime import Runtime
-from lpcsm.corpora.readers import (
-    MAX_DOCUMENT_CHARACTERS,
-    NOT_UTF8,
-    stream_documents,
-    stream_lines,
-    sympy_docstrings,
-)
-from lpcsm.corpora.sources import file_format, list_files
+from lpcsm.corpora.docstrings import sympy_docstrings
+from lpcsm.corpora.formats import File
+from lpcsm.corpora.readers import stream_documents
+from lpcsm.corpora.sources import list_source
+from lpcsm.corpora.streams import MAX_DOCUMENT_CHARACTERS, UNDECODED, stream_lines
 from lpcsm.data.documents import read_documents
 from lpcsm.errors import InputError
 from lpcsm.inference.loading import load
@@ -43,19 +40,20 @@ def open_documents(
     else:
         given = {"source": source, "text_field": text_field, "text_unit": text_unit}
         corpus = validate(Corpus, given | {"megabytes": 1})  # The budget is not used here.
-        for location, _ in list_files(corpus):
-            if file_format(location) == "text" and text_unit == "file":
-                yield (line for _, line in stream_lines(location))  # It may be of any length.
+        listing = list_source(corpus)
+        listing.announce()
+        for file in listing.files:
+            if file.format == "text" and text_unit == "file":
+                yield (line for _, line in stream_lines(file))  # It may be of any length.
             else:
-                documents = stream_documents(location, corpus)
-                yield from (document.replace("\r\n", "\n") for document in documents)
+                yield from stream_documents(file, corpus)
 
 
 def read_text(text: str, file: Path | None) -> str:
     if file is None:
-        if NOT_UTF8.search(text):
+        if UNDECODED.search(text):
             raise InputError("the text is not UTF-8")
         return text
     if file.stat().st_size > MAX_DOCUMENT_CHARACTERS:
         raise InputError(f"{file} is over {MAX_DOCUMENT_CHARACTERS:,} bytes")
-    return "".join(line for _, line in stream_lines(str(file)))
+    return "".join(line for _, line in stream_lines(File(str(file), 0)))

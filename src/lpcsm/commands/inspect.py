@@ -14,5 +14,7 @@ def run(
     if out.suffix.lower() not in (".html", ".htm") or (file and out.resolve() == file.resolve()):
         raise InputError(f"--out should name an .html file that is not the input: {out}")
     model = open_model(checkpoint, device, threads)
-    write_whole(out, inspection_page(model, read_text(text, file), str(checkpoint)).encode())
+    write_whole(
+        out, inspection_page(model, read_text(text, file), str(checkpoint)).encode(errors="replace")
+    )
     print(f"Open {out.resolve().as_uri()}")

@@ -7,10 +7,10 @@ from typing import Any
 
 from dvc.repo import Repo
 
-from lpcsm.commands.graph import is_stale, open_repo, pipeline_command
 from lpcsm.commands.root import enter_study
-from lpcsm.commands.slots import plan_slots
 from lpcsm.config.study import Study
+from lpcsm.running.graph import is_stale, open_repo, pipeline_command
+from lpcsm.running.slots import plan_slots
 
 LOOKOUTS = ("library", "check")  # They run every time, to notice changes outside the study.
 CONSTANT = ("budgets",)  # Its output never changes, so nothing reruns on its account.

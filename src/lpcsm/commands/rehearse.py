@@ -15,11 +15,9 @@ import torch
 from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
-from lpcsm import usage
+from lpcsm import layout, usage
 from lpcsm.benchmark.measure import resident_bytes
-from lpcsm.commands.graph import open_repo, pipeline_command
 from lpcsm.commands.root import enter_study
-from lpcsm.commands.slots import plan_slots
 from lpcsm.config.base import validate
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
@@ -31,6 +29,8 @@ from lpcsm.layout import DATA, ROUTES, corpus_folder, tokens_folder
 from lpcsm.planning.estimates import FIGURES, Estimator, Measured, setting_of
 from lpcsm.planning.shrinking import kinds_of_part, rehearsal_params
 from lpcsm.planning.workload import Cell, model_of, work_of
+from lpcsm.running.graph import open_repo, pipeline_command
+from lpcsm.running.slots import plan_slots
 from lpcsm.runtime.choice import wanted_paths
 from lpcsm.runtime.device import choose_device, describe
 
@@ -129,6 +129,7 @@ class Rehearsal:
             else:
                 subprocess.run(stage.cmd.split(), check=True)
             outputs |= {out.fs_path for out in stage.outs if out.fs_path.endswith(".safetensors")}
+            shutil.rmtree(layout.SCRATCH, ignore_errors=True)
             for unneeded in outputs - {dep.fs_path for later in left for dep in later.deps}:
                 Path(unneeded).unlink(missing_ok=True)
             if stage.name == "budgets":

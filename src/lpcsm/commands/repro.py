@@ -1,68 +1,103 @@
-"""`lpcsm repro`: `dvc repro`, with independent stages at once."""
+"""`lpcsm repro`: `dvc repro`, with independent stages at once, from wherever a kill left it."""
 
-import os
-import subprocess
-import sys
+from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
+from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from filelock import FileLock, Timeout
 
-from lpcsm.commands.graph import is_stale, open_repo
 from lpcsm.commands.root import enter_study
-from lpcsm.commands.slots import plan_slots
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
+from lpcsm.running.graph import explain, is_stale, open_repo
+from lpcsm.running.recovery import recover
+from lpcsm.running.slots import plan_slots
+from lpcsm.running.stages import Attempt
+
+Slot = dict[str, str]
 
 
 def run(jobs: int | None) -> None:
     enter_study()
     slots = plan_slots(Study.read(Path("params.yaml")), jobs)
     with open_repo() as repo:
-        _run_graph(repo, slots)
+        try:
+            alone = FileLock(Path(repo.tmp_dir) / "lpcsm.lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError("another `lpcsm repro` is running in this study") from None
+        with alone:
+            recover(repo)
+            failures = Scheduler(repo, slots).run()
+    if failures:
+        raise InputError("\n".join([*failures, "Finished work is kept."]))
 
 
-def _run_graph(repo: Repo, slots: list[dict[str, str]]) -> None:
-    graph = repo.index.graph
+class Scheduler:
+    def __init__(self, repo: Repo, slots: list[Slot]) -> None:
+        self.repo, self.slots, self.graph = repo, slots, repo.index.graph
+        self.order = TopologicalSorter({s: list(self.graph.successors(s)) for s in self.graph})
+        self.running: dict[Future[None], tuple[Attempt, Slot]] = {}
+        self.failures: list[str] = []
+        self.visited = 0
 
-    @cache
-    def depth(stage: Any) -> int:
-        """The longest chain that waits for a stage: starting long ones first ends soonest."""
-        return 1 + max(map(depth, graph.predecessors(stage)), default=0)
+    def run(self) -> list[str]:
+        """After a failure no stage starts, and those that are running finish."""
 
-    order = TopologicalSorter({stage: list(graph.successors(stage)) for stage in graph})
-    order.prepare()
-    ready: list[Any] = []
-    running: dict[Future[int], tuple[Any, dict[str, str]]] = {}
-    failed: list[str] = []
-    finished = 0
-    with ThreadPoolExecutor(len(slots)) as pool:
-        while running or (order.is_active() and not failed):
-            ready = sorted([*ready, *order.get_ready()], key=lambda s: (-depth(s), s.addressing))
-            if ready and slots and not failed:
-                stage = ready.pop(0)
-                finished += 1
-                if not is_stale(repo, stage):
-                    order.done(stage)
+        @cache
+        def depth(stage: Any) -> int:
+            """The longest chain that waits for a stage: starting long ones first ends soonest."""
+            return 1 + max(map(depth, self.graph.predecessors(stage)), default=0)
+
+        self.order.prepare()
+        ready: list[Any] = []
+        with ThreadPoolExecutor(len(self.slots)) as pool:
+            while self.running or (self.order.is_active() and not self.failures):
+                ready += self.order.get_ready()
+                ready.sort(key=lambda stage: (-depth(stage), stage.addressing))
+                if ready and self.slots and not self.failures:
+                    self._start(Attempt(self.repo, ready.pop(0)), pool)
                     continue
-                print(f"[{finished}/{len(graph)}] Running stage '{stage.addressing}'", flush=True)
-                slot = slots.pop()
-                running[pool.submit(_reproduce, stage.addressing, slot)] = stage, slot
-                continue
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                stage, slot = running.pop(future)
-                slots.append(slot)
-                if future.result():
-                    failed.append(stage.addressing)
-                else:
-                    order.done(stage)
-    if failed:
-        raise InputError(f"{', '.join(failed)} failed, for the reason above; finished work is kept")
+                for future in wait(self.running, return_when=FIRST_COMPLETED).done:
+                    self._finish(future)
+        return self.failures
 
+    def _start(self, attempt: Attempt, pool: ThreadPoolExecutor) -> None:
+        stage = attempt.stage
+        self.visited += 1
+        count = f"[{self.visited}/{len(self.graph)}]"
+        with self._noting_failure(attempt):
+            if not is_stale(self.repo, stage):
+                self.order.done(stage)
+            elif not stage.cmd:  # Data under `dvc add` or `dvc import`.
+                self.repo.reproduce(stage.addressing, single_item=True)
+                self.order.done(stage)
+            elif attempt.begin():
+                print(f"{count} Running stage '{stage.addressing}'", flush=True)
+                slot = self.slots.pop()
+                self.running[pool.submit(attempt.run, slot)] = attempt, slot
+            else:
+                print(f"{count} Stage '{stage.addressing}' is restored from the cache", flush=True)
+                attempt.record()
+                self.order.done(stage)
 
-def _reproduce(name: str, slot: dict[str, str]) -> int:
-    command = [sys.executable, "-m", "dvc", "--wait-for-lock", "repro", "--quiet", "-s", name]
-    return subprocess.run(command, env=os.environ | slot).returncode
+    def _finish(self, future: Future[None]) -> None:
+        attempt, slot = self.running.pop(future)
+        self.slots.append(slot)
+        with self._noting_failure(attempt):
+            future.result()
+            attempt.record()
+            self.order.done(attempt.stage)
+
+    @contextmanager
+    def _noting_failure(self, attempt: Attempt) -> Iterator[None]:
+        try:
+            yield
+        except (DvcException, InputError, OSError) as error:
+            attempt.release()
+            self.failures.append(f"{attempt.stage.addressing} failed: {explain(error)}")

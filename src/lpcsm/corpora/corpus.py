@@ -1,56 +1,130 @@
 """Draw a corpus from its source up to a budget, and split it by document."""
 
 import hashlib
+import heapq
 import json
 from bisect import bisect
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import closing
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from random import Random
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from tqdm import tqdm
 
 from lpcsm.config.data import Corpus, Split
-from lpcsm.corpora.readers import Documents, stream_documents, sympy_docstrings
-from lpcsm.corpora.sources import File, list_files
+from lpcsm.corpora.docstrings import sympy_docstrings
+from lpcsm.corpora.formats import File
+from lpcsm.corpora.readers import Documents, stream_documents
+from lpcsm.corpora.sources import list_source
 from lpcsm.data.documents import Side, documents_path
+from lpcsm.data.text import normalise
 from lpcsm.errors import InputError
+
+WHOLE = 1.0  # A cutoff above every document's rank.
+
+
+class Document(NamedTuple):
+    content: bytes
+    digest: bytes  # The same for copies that differ in white space alone.
+
+    @classmethod
+    def of(cls, text: str, seed: int) -> "Document":
+        content = normalise(text).encode()
+        hashed = hashlib.sha256(b"%d " % seed + content.translate(None, b" \t\r\n"))
+        return cls(content, hashed.digest()[:12])
+
+    @property
+    def rank(self) -> float:
+        """From 0 to 1, at random; a sample holds the lowest. Other bytes decide the side."""
+        return int.from_bytes(self.digest[6:]) / 256**6
+
+    def side(self, split: Split) -> Side:
+        held_out = int.from_bytes(self.digest) < split.held_out_share * 256 ** len(self.digest)
+        return "held_out" if held_out else "train"
 
 
 class _Writer:
-    """Writes each new document to its side, and counts what it wrote."""
+    """Writes each new document to its side, and counts what it wrote and passed over."""
 
     def __init__(self, folder: Path, corpus: Corpus, split: Split) -> None:
         self.corpus, self.split = corpus, split
         self.budget = corpus.megabytes * 1e6
         self.files = {side: documents_path(folder, side).open("w") for side in get_args(Side)}
-        self.counts: Counter[str] = Counter()
+        self.counts = Counter({"short_documents": 0, "repeated_documents": 0})
         self.seen: set[bytes] = set()
         self.progress = tqdm(total=self.budget, unit="B", unit_scale=True, disable=None)
+        self.reached: dict[File, float] = {}  # A local file's cutoff, or a count of documents.
+        self.finished: set[File] = set()
 
-    def take(self, documents: Documents, share: float) -> bool:
-        """Write until `share` of the budget is met. Returns whether `documents` ran out."""
-        with closing(documents):
-            while self.counts["train_bytes"] < share * self.budget:
-                document = next(documents, None)
-                if document is None:
-                    return True
-                self._add(document)
-        return False
+    def lacking(self, share: float) -> float:
+        return share * self.budget - self.counts["train_bytes"]
 
-    def _add(self, document: str) -> None:
-        # JSON can spell half of a surrogate pair, which is no character.
-        content = document.replace("\r\n", "\n").encode(errors="replace")
-        digest = fingerprint(content, self.split.seed)
-        if len(content.strip()) < max(1, self.corpus.min_bytes) or digest in self.seen:
+    def take_first(self, texts: Iterable[str], share: float) -> tuple[int, bool]:
+        """Write until `share` of the budget is met. Returns how many were read, and if all."""
+        count = 0
+        for count, text in enumerate(texts, 1):
+            self._add(Document.of(text, self.split.seed))
+            if self.lacking(share) <= 0:
+                return count, False
+        return count, True
+
+    def take(self, file: File, share: float) -> None:
+        """Write more of `file`, until `share` of the budget is met."""
+        if file in self.finished or self.lacking(share) <= 0:
             return
-        self.seen.add(digest)
-        side = side_of(digest, self.split)
-        self.files[side].write(json.dumps(content.decode()) + "\n")
-        self.counts.update({f"{side}_documents": 1, f"{side}_bytes": len(content)})
-        self.progress.update(len(content) * (side == "train"))
+        if file.is_local:
+            low, self.reached[file] = self.reached.get(file, -1), self._cutoff(file, share)
+            for document in self._documents(file):
+                if low < document.rank <= self.reached[file]:
+                    self._add(document)
+            ran_out = self.reached[file] == WHOLE
+        else:  # Sampling all of it would download all of it.
+            before = int(self.reached.get(file, 0))
+            with closing(stream_documents(file, self.corpus)) as texts:
+                count, ran_out = self.take_first(islice(texts, before, None), share)
+            self.reached[file] = before + count
+        if ran_out:
+            self.finished.add(file)
+
+    def _cutoff(self, file: File, share: float) -> float:
+        """The lowest rank up to which the file's new documents give the text that is lacking."""
+        wanted = self.lacking(share)
+        if file.size <= wanted and file.format not in ("parquet", "arrow") and not file.compression:
+            return WHOLE
+        highest_first: list[tuple[float, int]] = []
+        ranks, total = set(), 0
+        for document in self._documents(file):
+            is_new = document.digest not in self.seen and document.rank not in ranks
+            if is_new and not self._is_short(document) and document.side(self.split) == "train":
+                heapq.heappush(highest_first, (-document.rank, len(document.content)))
+                ranks.add(document.rank)
+                total += len(document.content)
+                while total - highest_first[0][1] >= wanted:
+                    negated, size = heapq.heappop(highest_first)
+                    ranks.remove(-negated)
+                    total -= size
+        return -highest_first[0][0] if total >= wanted else WHOLE
+
+    def _documents(self, file: File) -> Iterable[Document]:
+        return (Document.of(text, self.split.seed) for text in stream_documents(file, self.corpus))
+
+    def _is_short(self, document: Document) -> bool:
+        return len(document.content.strip()) < max(1, self.corpus.min_bytes)
+
+    def _add(self, document: Document) -> None:
+        if self._is_short(document):
+            self.counts["short_documents"] += 1
+        elif document.digest in self.seen:
+            self.counts["repeated_documents"] += 1
+        else:
+            self.seen.add(document.digest)
+            side, size = document.side(self.split), len(document.content)
+            self.files[side].write(json.dumps(document.content.decode()) + "\n")
+            self.counts.update({f"{side}_documents": 1, f"{side}_bytes": size})
+            self.progress.update(size * (side == "train"))
 
     def close(self) -> None:
         self.progress.close()
@@ -58,26 +132,22 @@ class _Writer:
             file.close()
 
 
-def fingerprint(content: bytes, seed: int) -> bytes:
-    """The same for copies of a document that differ in white space alone."""
-    return hashlib.sha256(b"%d " % seed + content.translate(None, b" \t\r\n")).digest()[:12]
-
-
-def side_of(digest: bytes, split: Split) -> Side:
-    held_out = int.from_bytes(digest) < split.held_out_share * 256 ** len(digest)
-    return "held_out" if held_out else "train"
-
-
 def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
-    """Write `train.jsonl` and `held_out.jsonl`, and return their sizes."""
-    random = Random(split.seed)
+    """Write `train.jsonl` and `held_out.jsonl`, and return their sizes and what was passed over."""
+    random, files = Random(split.seed), {"files_read": 0, "files_not_drawn": 0, "files_left_out": 0}
     with closing(_Writer(folder, corpus, split)) as writer:
         if corpus.source == "package:sympy":
             modules = list(sympy_docstrings())
             random.shuffle(modules)
-            writer.take((text for text in modules), 1)
+            files["files_read"], _ = writer.take_first(modules, 1)
+            files["files_not_drawn"] = len(modules) - files["files_read"]
         else:
-            _draw_from_files(writer, list_files(corpus), random)
+            listing = list_source(corpus)
+            listing.announce()
+            _draw_from_files(writer, listing.files, random)
+            files["files_read"] = len(writer.reached)
+            files["files_not_drawn"] = len(listing.files) - len(writer.reached)
+            files["files_left_out"] = sum(map(len, listing.left_out.values()))
     counts = writer.counts
     if not (counts["train_documents"] and counts["held_out_documents"]):
         raise InputError(
@@ -86,15 +156,15 @@ def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
             "each, and both are needed. Use more documents (`megabytes`, `min_bytes`, or "
             "`text_unit` to cut up text files), or change data.split"
         )
-    return {"source": corpus.source} | dict(sorted(counts.items()))
+    return {"source": corpus.source} | dict(sorted(counts.items())) | files
 
 
 def first_documents(corpus: Corpus) -> Documents:
     if corpus.source == "package:sympy":
         yield from sympy_docstrings()
         return
-    for file in list_files(corpus):
-        yield from stream_documents(file.location, corpus)
+    for file in list_source(corpus).files:
+        yield from stream_documents(file, corpus)
 
 
 def _draw_from_files(writer: _Writer, files: list[File], random: Random) -> None:
@@ -105,11 +175,7 @@ def _draw_from_files(writer: _Writer, files: list[File], random: Random) -> None
     random.shuffle(files)
     ends, draws = list(accumulate(file.size for file in files)), writer.corpus.draws
     drawn = Counter(bisect(ends[:-1], (draw + 0.5) / draws * ends[-1]) for draw in range(draws))
-    first_pass = zip(drawn, accumulate(drawn.values()), strict=True)
-    # Should the drawn files fall short, all are read in turn; what was seen is passed over.
-    second_pass = ((index, draws) for index in range(len(files)))
-    finished = set()
-    for index, drawn_so_far in (*first_pass, *second_pass):
-        documents = stream_documents(files[index].location, writer.corpus)
-        if index not in finished and writer.take(documents, drawn_so_far / draws):
-            finished.add(index)
+    for index, drawn_so_far in zip(drawn, accumulate(drawn.values()), strict=True):
+        writer.take(files[index], drawn_so_far / draws)
+    for file in files:  # Should the drawn files fall short, all are read in turn.
+        writer.take(file, 1)

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor
 
+from lpcsm.data.text import encodable
+
 END = 1  # The token after every document. No text encodes to it.
 SPACE_MARK = "\u2581"  # sentencepiece's own spelling of a space, which texts may hold as well.
 # Ends where a word does, as no token spans that place; failing that, anywhere.
@@ -32,7 +34,7 @@ class Tokenizer:
         return len(self._processor)
 
     def encode(self, text: str) -> list[int]:
-        first, *rest = text.split(SPACE_MARK)
+        first, *rest = encodable(text).split(SPACE_MARK)
         ids: list[int] = self._processor.encode(first)
         for part in rest:
             ids += self._space_mark + self._processor.encode(part)
@@ -40,7 +42,7 @@ class Tokenizer:
 
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         """`encode` for each text, on all cores."""
-        encoded = zip(texts, self._processor.encode(list(texts)), strict=True)
+        encoded = zip(texts, self._processor.encode(list(map(encodable, texts))), strict=True)
         return [self.encode(text) if SPACE_MARK in text else ids for text, ids in encoded]
 
     def encode_stream(self, lines: Iterable[str]) -> Iterator[int]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from lpcsm.data.text import normalise
 from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.inference.decoding import (
@@ -45,7 +46,9 @@ def generate(
 
     def chosen() -> Iterator[int]:
         state = State()
-        for piece in in_pieces(torch.tensor([tokenizer.encode(prompt) or [END]]).to(model.device)):
+        for piece in in_pieces(
+            torch.tensor([tokenizer.encode(normalise(prompt)) or [END]]).to(model.device)
+        ):
             state = (output := model(piece, state)).state
         repaid = model.embedding.is_cuda and max_tokens > GRAPH_PAYBACK * warm_up_tokens(model)
         decoder, logits = proven_decoder(model, repaid)(model, state), next_logits(output)

@@ -4,6 +4,7 @@ from html import escape
 
 import numpy as np
 
+from lpcsm.data.text import normalise
 from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.evaluation.held_out import measure
@@ -44,7 +45,7 @@ def token_signals(model: LanguageModel, tokens: list[int]) -> dict[str, np.ndarr
 
 
 def inspection_page(model: LanguageModel, text: str, title: str) -> str:
-    tokens = model.tokenizer.encode(text)
+    tokens = model.tokenizer.encode(normalise(text))
     if not 0 < len(tokens) <= MAX_TOKENS:
         raise InputError(f"the text has {len(tokens):,} tokens; a page holds 1 to {MAX_TOKENS:,}")
     signals = token_signals(model, tokens)

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import validate
+from lpcsm.data.text import normalise
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
@@ -32,7 +33,7 @@ def encode_documents(
     tokenizer: Tokenizer, documents: str | Iterable[Text]
 ) -> Iterator[Iterator[int]]:
     for text in [documents] if isinstance(documents, str) else documents:
-        yield tokenizer.encode_stream([text] if isinstance(text, str) else text)
+        yield tokenizer.encode_stream(map(normalise, [text] if isinstance(text, str) else text))
 
 
 def evaluate(

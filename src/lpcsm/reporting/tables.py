@@ -29,6 +29,7 @@ class Tables:
     tradeoff: pd.DataFrame
     continual: pd.DataFrame
     continual_paths: pd.DataFrame
+    corpora: pd.DataFrame
     adapt: pd.DataFrame
     adapt_positions: pd.DataFrame
 
@@ -43,6 +44,7 @@ class Tables:
             tradeoff=_stack(results["tradeoff"], "rows"),
             continual=_stack(results["continual"], "rows"),
             continual_paths=pd.DataFrame(map(path_columns, results["continual"])),
+            corpora=pd.DataFrame(r["about"]["params"]["corpus"] for r in results["train"]),
             adapt=_over_positions(adapt),
             adapt_positions=adapt,
         )

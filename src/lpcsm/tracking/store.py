@@ -1,20 +1,21 @@
 """Where MLflow keeps the runs, and how a result is written there."""
 
+import glob
 import json
 import os
 import re
-import socket
 import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
 from lpcsm.errors import InputError
+from lpcsm.processes import ProcessName
 
 if TYPE_CHECKING:
     from mlflow.entities import Run
@@ -81,6 +82,7 @@ class Store:
         # Processes that create one SQLite file at once leave it broken.
         lock = FileLock(Path(os.environ.get("DVC_ROOT", ".")) / "mlflow.db.lock")
         with lock if self.uri.startswith("sqlite:") else nullcontext():
+            _create_whole(self.uri)
             self.client = MlflowClient(self.uri)
             found = self.client.get_experiment_by_name(experiment)
             if found is not None and found.lifecycle_stage == "deleted":
@@ -95,12 +97,12 @@ class Store:
 
     def search(self, condition: str = "") -> list["Run"]:
         runs: list[Run] = []
-        page = None
-        while page is None or page.token:
-            token = page.token if page else None
+        token = None
+        while True:  # A page may be empty and still have others after it.
             page = self.client.search_runs([self.experiment], condition, page_token=token)
             runs += page
-        return runs
+            if not (token := page.token):
+                return runs
 
     def begin(self, about: dict[str, Any]) -> str:
         """Start the run that a result's `about` describes, in place of any earlier try at it."""
@@ -111,7 +113,7 @@ class Store:
                 self.end(earlier.info.run_id, "KILLED")
             self.client.delete_run(earlier.info.run_id)
         tags = {key: str(about[key]) for key in ("fingerprint", "kind", "stage", "variant", "seed")}
-        tags |= {"host": socket.gethostname(), "pid": str(os.getpid())}
+        tags |= {key: str(value) for key, value in ProcessName.own()._asdict().items()}
         run_id = self.client.create_run(self.experiment, None, tags, about["name"]).info.run_id
         params = [Param(*item) for item in as_params(about["params"]).items()]
         self.client.log_batch(run_id, params=params)
@@ -128,6 +130,20 @@ class Store:
 
     def end(self, run_id: str, status: str) -> None:
         self.client.set_terminated(run_id, status)
+
+
+def _create_whole(uri: str) -> None:
+    """Make a new SQLite store aside: one that is killed among its migrations never opens again."""
+    from mlflow import MlflowClient
+
+    path = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
+    if not uri.startswith("sqlite:///") or path.exists():
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for left in path.parent.glob(f"{glob.escape(path.name)}.partial*"):
+        left.unlink()
+    MlflowClient(f"sqlite:///{quote(str(path))}.partial").search_experiments()
+    Path(f"{path}.partial").rename(path)
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """Bring MLflow into line with the result files, whatever it has missed or lost."""
 
-import socket
 from collections import defaultdict
 from typing import TYPE_CHECKING
 
-import psutil
-
+from lpcsm.processes import ProcessName
 from lpcsm.results import Result, Results, describe_path
 from lpcsm.tracking.points import POINTS
 from lpcsm.tracking.store import Point, Store, as_params
@@ -71,8 +69,7 @@ def _tag_paths(store: Store, run_id: str, result: Result, tags: dict[str, str]) 
 def _is_abandoned(run: "Run") -> bool:
     """Others may be training against the same store, so only a dead process of this host counts."""
     tags = run.data.tags
-    return (
-        run.info.status == "RUNNING"
-        and tags.get("host") == socket.gethostname()
-        and not psutil.pid_exists(int(tags.get("pid", -1)))
+    owner = ProcessName(
+        tags.get("host", ""), int(tags.get("pid", 0)), float(tags.get("started", 0))
     )
+    return run.info.status == "RUNNING" and owner.is_local and not owner.find()

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
 from lpcsm.files import write_whole
@@ -26,35 +24,35 @@ class Snapshots:
     def save(self, step: int, progress: dict[str, Any]) -> None:
         if rank():  # Every process holds the same state.
             return
-        tensors = {str(index): x.detach().cpu() for index, x in enumerate(self.state)}
-        encoded = bytearray(json.dumps(progress).encode())
-        content = save(tensors | {"progress": torch.frombuffer(encoded, dtype=torch.uint8)})
-        path = self.folder / f"{step:012}.snapshot"
-        write_whole(path, hashlib.sha256(content).digest(), content)
+        # A checksum, the bytes of each tensor, and the progress. On a CPU, none of it is copied.
+        parts: list[bytes | memoryview] = [
+            *(_bytes_of(x.detach().cpu()) for x in self.state),
+            json.dumps(progress).encode(),
+        ]
+        digest = hashlib.sha256()
+        for part in parts:
+            digest.update(part)
+        write_whole(self.folder / f"{step:012}.snapshot", digest.digest(), *parts)
         for old in self._newest_first()[2:]:
             old.unlink()
 
     def restore(self) -> dict[str, Any] | None:
         """Copy the newest sound snapshot into the state, and return its progress."""
         for path in self._newest_first():
-            try:
-                tensors = _read(path)
-            except (ValueError, SafetensorError):
-                print(f"{path} is damaged; going on from before it", file=sys.stderr)
-                continue
-            with torch.no_grad():
-                for index, x in enumerate(self.state):
-                    x.copy_(tensors[str(index)])
-            return json.loads(tensors["progress"].numpy().tobytes())
+            with path.open("rb") as file:
+                if file.read(DIGEST_BYTES) != hashlib.file_digest(file, "sha256").digest():
+                    print(f"{path} is damaged; going on from before it", file=sys.stderr)
+                    continue
+                file.seek(DIGEST_BYTES)
+                for x in self.state:
+                    file.readinto(_bytes_of(saved := torch.empty(x.shape, dtype=x.dtype)))
+                    x.detach().copy_(saved)
+                return json.load(file)
         return None
 
     def _newest_first(self) -> list[Path]:
         return sorted(self.folder.glob("*.snapshot"), reverse=True)
 
 
-def _read(path: Path) -> dict[str, Tensor]:
-    with path.open("rb") as file:
-        digest, content = file.read(DIGEST_BYTES), file.read()
-    if hashlib.sha256(content).digest() != digest:
-        raise ValueError("checksum")
-    return load(content)
+def _bytes_of(x: Tensor) -> memoryview:
+    return x.reshape(-1).view(torch.uint8).numpy().data

@@ -1,11 +1,13 @@
 """The study's stages, as DVC sees them."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from dvc.exceptions import DvcException
 from dvc.repo import Repo
+from scmrepo.exceptions import SCMError
 
 from lpcsm.errors import InputError
 
@@ -13,11 +15,18 @@ from lpcsm.errors import InputError
 @contextmanager
 def open_repo() -> Iterator[Repo]:
     """In `repo.index.graph`, each stage points at those that it needs."""
+    logging.getLogger("dvc").setLevel(logging.WARNING)
     try:
         with Repo(_wait_for_lock=True) as repo:
             yield repo
-    except DvcException as error:
-        raise InputError(str(error)) from None
+    except (DvcException, SCMError) as error:
+        raise InputError(explain(error)) from None
+
+
+def explain(error: BaseException) -> str:
+    """DVC often keeps the useful part in an error's cause."""
+    cause = error.__cause__
+    return f"{error}: {explain(cause)}" if cause and str(cause) else str(error)
 
 
 def pipeline_command(stage: Any) -> list[str]:

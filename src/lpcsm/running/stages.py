@@ -1,0 +1,77 @@
+"""DVC's steps for reproducing a stage, parted so that several commands can run at once.
+
+`dvc repro` in a process for each stage would read and rewrite all of `dvc.lock` every time. This
+relies on DVC's internals, which is why `pyproject.toml` bounds its version.
+"""
+
+import signal
+from contextlib import ExitStack
+from typing import Any
+
+from dvc.repo import Repo
+from dvc.rwlock import rwlock
+from dvc.stage.cache import RunCacheNotFoundError
+from dvc.stage.exceptions import StageCmdFailedError
+from dvc.stage.run import cmd_run
+
+from lpcsm.errors import InputError
+from lpcsm.running import lock_file
+
+
+class Attempt:
+    """`begin`; if that says so, `run`, in any thread; then `record`, and always `release`."""
+
+    def __init__(self, repo: Repo, stage: Any) -> None:
+        self.repo, self.stage, self._claims = repo, stage, ExitStack()
+
+    def begin(self) -> bool:
+        """Whether the command must run, as the run cache does not hold its outputs."""
+        repo, stage = self.repo, self.stage
+        read, write = ([x.fs_path for x in each] for each in (stage.deps, stage.outs))
+        hardlink = repo.config["core"].get("hardlink_lock", False)
+        command = f"lpcsm repro ({stage.addressing})"  # So that each stage has its own claims.
+        with repo.lock, repo.scm_context(quiet=True):
+            stage.ignore_outs()  # It refuses an output that git tracks, before that is removed.
+            stage.remove_outs()
+            try:
+                repo.stage_cache.restore(stage)
+            except RunCacheNotFoundError:
+                self._claims.enter_context(
+                    rwlock(repo.tmp_dir, repo.fs, command, read, write, hardlink)
+                )
+                return True
+        return False
+
+    def run(self, environment: dict[str, str]) -> None:
+        try:
+            cmd_run(self.stage, run_env=environment)
+        except StageCmdFailedError as error:
+            raise InputError(_explain(str(error))) from None
+
+    def record(self) -> None:
+        self.release()
+        stage = self.stage
+        cacheable = all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs)
+        with self.repo.lock, self.repo.scm_context(quiet=True) as git:
+            stage.save(run_cache=cacheable)
+            stage.commit()
+            lock_file.record(stage)
+            git.track_file(stage.dvcfile._lockfile.relpath)
+
+    def release(self) -> None:
+        with self.repo.lock:
+            self._claims.close()
+
+
+def _explain(failure: str) -> str:
+    """A shell reports death by a signal as 128 plus its number, and Python as its negative."""
+    status = int(failure.rpartition(" ")[2])
+    number = -status if status < 0 else status - 128
+    if number == signal.SIGKILL:
+        return (
+            "it was killed (SIGKILL), most likely for lack of memory. "
+            "Lower --jobs or runtime.micro_batch_tokens"
+        )
+    if number in signal.valid_signals():
+        return f"it was stopped by signal {number} ({signal.strsignal(number)})"
+    return f"it exited with status {status}; its message is above"
