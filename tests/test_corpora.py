@@ -200,6 +200,7 @@ BROKEN = {
     ),
     "unquoted.csv": (b"id,text\n1,fine\n2,one, two\n", "line 3: more cells"),
     "unclosed.csv": (b'id,text\n1,"never closed\n2,two\n', "line 3"),
+    "other_name.csv": (b"id,kind,body\n1,text,one\n", "no column 'text'"),
     "headless.csv": (b"1,one\n", "no column 'text'"),
     "bare_wide.txt": ("text".encode("utf-16-le"), "line 1: not UTF-8"),
     "number.jsonl": (jsonl([*TEXTS[:2], 7]), "line 3: the field 'text' is not text"),

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from itertools import groupby, islice
+from itertools import groupby, islice, product
 from typing import Any
 
 from lpcsm.config.data import Corpus
@@ -20,6 +20,7 @@ Documents = Generator[str, None, None]
 JSON = json.JSONDecoder(strict=False)  # People leave tabs in their strings.
 JSON_PIECE = 2**16
 SPACE = re.compile(r"\s*")
+DELIMITERS = "\x1f,;\t|"  # The unit separator stands for none, in a table of one column.
 HEADER_LINES = 20  # A spreadsheet may have a title above its header.
 BATCH_ROWS = 256
 
@@ -165,14 +166,15 @@ def _find_header(file: File, field: str) -> tuple[int, str, list[str]]:
     """The number of the first line that has `field` as a cell, its delimiter and its cells."""
     with closing(stream_lines(file)) as lines:
         head = list(islice(lines, HEADER_LINES))
-    for number, line in head:
-        # With one column there is no delimiter, and the unit separator stands for none.
-        for delimiter in "\x1f,;\t|":
-            cells = next(
-                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            if field.casefold() in (cells := [cell.strip().casefold() for cell in cells]):
-                return number, delimiter, cells
+    widest_above = dict.fromkeys(DELIMITERS, 0)
+    for (number, line), delimiter in product(head, DELIMITERS):
+        cells = next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), [])
+        cells = [cell.strip().casefold() for cell in cells]
+        filled = sum(map(bool, cells))
+        # Below a line with as many cells, it is a value in a column of another name.
+        if field.casefold() in cells and widest_above[delimiter] < max(2, filled):
+            return number, delimiter, cells
+        widest_above[delimiter] = max(widest_above[delimiter], filled)
     first = head[0][1].strip()[:200] if head else ""
     raise InputError(f"{file}: no column {field!r} in a header like {first!r}; set `text_field`")
 
