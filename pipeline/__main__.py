@@ -5,8 +5,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-# Run the library that DVC hashes, even in a copy of the study whose original is installed.
-sys.path.insert(0, str(Path("src" if Path("src/lpcsm").exists() else "data/library").resolve()))
+# A checkout runs its own library, even if it is a copy of the one that is installed.
+if Path("src/lpcsm").exists():
+    sys.path.insert(0, str(Path("src").resolve()))
 
 from lpcsm import usage
 from lpcsm.errors import exit_with_message
@@ -18,6 +19,7 @@ gc.set_threshold(200_000, 50, 50)
 name, *values = sys.argv[1:]
 # The stage's code is imported only once its fingerprint is taken.
 with exit_with_message(), (stage := Stage(name, values)).guarded():
-    import_module(f"pipeline.{name.partition('_')[0]}").run(stage)
+    module = name if Path(f"pipeline/{name}.py").exists() else name.partition("_")[0]
+    import_module(f"pipeline.{module}").run(stage)
 usage.write_if_asked()
 gc.freeze()  # Or Python would scan those objects once more as it exits.

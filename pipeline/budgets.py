@@ -1,6 +1,7 @@
 """Refuse, before any training, a stage that its corpus is too small for."""
 
 from lpcsm.config.base import Positive
+from lpcsm.config.grid import CmsGrid, Subgrid
 from lpcsm.config.train import Budget
 from lpcsm.data.budgets import shortfall
 from lpcsm.errors import InputError
@@ -11,7 +12,15 @@ from pipeline.stage import Stage
 
 def run(stage: Stage) -> None:
     max_epochs = stage.param("data.max_epochs", Positive)
+    cms = stage.param("cms.grid", CmsGrid)
+    extras = {
+        "recall": stage.param("recall.grid", Subgrid).variants,
+        "continual": cms.continual,
+        "meta": cms.meta,
+    }
     for name, route in ROUTES.items():
+        if not extras.get(name, True):
+            continue
         budget = stage.param(f"train.{name}", Budget)
         about = read_json(tokens_folder(route.corpus) / "about.json")
         if problem := shortfall(name, budget, about, max_epochs):

@@ -1,20 +1,33 @@
-"""Validate all params before anything slow starts, and note whether each source has changed."""
+"""Validate all params before anything slow starts, and note the state of sources and code."""
 
 from pathlib import Path
 
+from lpcsm.code_hashes import CodeHasher
+from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
 from lpcsm.corpora.changes import describe
 from lpcsm.errors import InputError
 from lpcsm.files import write_json
 from lpcsm.layout import hashes_file, source_file
+from lpcsm.plugin_params import validate_plugins
+from pipeline import manifests
 from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    study = Study.read(Path("params.yaml"))
+    params = read_yaml(Path("params.yaml"))
+    study = validate(Study, params)
     if "precision" not in study.runtime.model_fields_set:  # DVC needs a param that stages list.
         raise InputError("params.yaml has no runtime.precision: add `precision: auto` to `runtime`")
+    hasher = CodeHasher()
+    try:
+        for manifest in manifests.listed(read_yaml(Path("dvc.yaml"))["stages"], params):
+            write_json(manifest, manifests.contents(manifest, params, hasher), durable=False)
+    except SyntaxError as error:
+        raise InputError(f"{error.filename}, line {error.lineno}: {error.msg}") from None
+    hasher.save_memo()
+    validate_plugins(study)
     for name in CORPORA:
         try:
             write_json(source_file(name), describe(getattr(study.data, name), hashes_file(name)))

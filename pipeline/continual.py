@@ -9,14 +9,13 @@ from tqdm import tqdm
 
 from lpcsm.config.cms import Continual
 from lpcsm.config.tracking import Resume
-from lpcsm.config.train import Budget, LossWeights, OptimizerConfig
 from lpcsm.data.batches import Batch, TextBatches, spread_rows
 from lpcsm.data.token_files import TokenizedCorpus
 from lpcsm.errors import InputError
 from lpcsm.evaluation.held_out import measure
 from lpcsm.evaluation.self_check import scoring_paths
 from lpcsm.files import read_json, write_json
-from lpcsm.layout import BASE, Run, tokens_folder
+from lpcsm.layout import Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.nested.continual import Arm, arm_model, list_arms, with_replay
@@ -29,9 +28,9 @@ from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    this = Run("continual", BASE, int(stage.item["seed"]))
-    config, budget = stage.param("cms.continual", Continual), stage.param("train.continual", Budget)
-    start = Run("a", BASE, this.seed).checkpoint
+    this = Run("continual", stage.variant, int(stage.item["seed"]))
+    config, budget = stage.param("cms.continual", Continual), stage.recipe("continual").budget
+    start = Run("a", this.variant, this.seed).checkpoint
     parent = checkpoint.load(start).to(choose_device(stage.runtime))
     corpora = {name: TokenizedCorpus.open(tokens_folder(name)) for name in ("general", "math")}
     old, new = (
@@ -76,8 +75,8 @@ def run(stage: Stage) -> None:
 def _train(
     stage: Stage, model: LanguageModel, arm: Arm, batches: Callable[[int], Batch], scratch: Path
 ) -> list[Execution]:
-    budget = stage.param("train.continual", Budget).model_copy(update={"lr": arm.lr})
-    optimizer, loss = stage.param("optimizer", OptimizerConfig), stage.param("loss", LossWeights)
+    budget, optimizer, loss = stage.recipe("continual")
+    budget = budget.model_copy(update={"lr": arm.lr})
     step = Step(model, optimizer, loss, stage.runtime, budget.batch_tokens)
     snapshots = Snapshots(scratch, step.state)
     every_seconds = stage.param("resume", Resume).every_seconds

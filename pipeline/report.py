@@ -2,11 +2,13 @@
 
 from pathlib import Path
 
+from lpcsm.config.claims import Hypothesis
 from lpcsm.reporting.report import write_report
 from pipeline.results import current_results
 from pipeline.stage import Stage
 
 
 def run(stage: Stage) -> None:
-    write_report(current_results(stage), Path("reports"))
+    hypotheses = stage.param("claims", dict[str, Hypothesis])
+    write_report(current_results(stage), hypotheses, Path("reports"))
     print("The report is reports/report.html.")

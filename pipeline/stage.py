@@ -8,17 +8,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lpcsm.code_hashes import CodeHasher, Hashes
 from lpcsm.config.base import read_yaml, validate
+from lpcsm.config.model import ModelConfig
 from lpcsm.config.runtime import Runtime
+from lpcsm.config.train import Budget, LossWeights, OptimizerConfig
+from lpcsm.config.variants import Recipe, model_of, with_overrides
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import BASE, SCRATCH, Run
+from lpcsm.layout import BASE, MANIFESTS, SCRATCH, Run
 from lpcsm.workers import is_worker
-from pipeline import scratch
+from pipeline import manifests, scratch
 
 T = TypeVar("T")
 
-MANIFESTS = Path("data/code")
 WITHOUT_EFFECT = ("tracking", "resume")  # Params that any stage may read, as no result uses them.
 IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .dvcignore.
 
@@ -32,8 +35,9 @@ class Stage:
         self._all_params = read_yaml(Path("params.yaml"))
         self.params = self._select(self._all_params)
         self.inputs = self._hash_inputs()
-        if stale := self._stale_code():
-            raise InputError(f"{stale} changed since this `dvc repro` began; run it again")
+        self.code = self._listed_code()
+        if stale := self._stale_code(self._all_params):
+            raise InputError(f"{stale} changed since the `check` stage ran; run `dvc repro` again")
         identity = json.dumps([self.label, self.params, self.inputs], sort_keys=True, default=str)
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:20]
         # Work is kept by fingerprint, so it is never resumed under other params, code or data.
@@ -42,8 +46,8 @@ class Stage:
     @property
     def run(self) -> Run:
         """The model that a stage such as `train_b_fixed@0` or `probe_a@full-0` is about."""
-        _, stage, *arm = self.name.split("_")
-        parts = [self.item.get("variant", BASE), *arm, self.item.get("arm")]
+        _, stage, *arm = [*self.name.split("_"), *filter(None, [self.item.get("stage")])]
+        parts = [self.variant, *arm, self.item.get("arm")]
         return Run(stage, "_".join(filter(None, parts)), int(self.item["seed"]))
 
     @property
@@ -51,6 +55,24 @@ class Stage:
         """Where and how to run. Only its precision is a param of the stage; the rest may change."""
         self.param("runtime.precision", str)
         return validate(Runtime, self._all_params["runtime"], "runtime")
+
+    @property
+    def variant(self) -> str:
+        return self.item.get("variant", BASE)
+
+    def model_config(self, variant: str) -> ModelConfig:
+        """This cell's variant is a listed param; its manifest holds one that it is matched to."""
+        self.param("model", dict)
+        return model_of(self._all_params, variant)
+
+    def recipe(self, route: str) -> Recipe:
+        key = f"ablation.variants.{self.variant}"
+        budget, optimizer = (
+            self.param(f"train.{route}", Budget),
+            self.param("optimizer", OptimizerConfig),
+        )
+        usual = Recipe(budget, optimizer, self.param("loss", LossWeights))
+        return with_overrides(usual, route, self.param(key, dict), key)
 
     def param(self, key: str, schema: type[T]) -> T:
         """The value at a dotted key, which dvc.yaml must list for this stage."""
@@ -74,12 +96,18 @@ class Stage:
 
     def _require_unchanged(self) -> None:
         """DVC hashes inputs after a stage ends, and would file its result under any edit."""
-        params = self._select(read_yaml(Path("params.yaml")))
+        all_params = read_yaml(Path("params.yaml"))
+        params = self._select(all_params)
         changed = _differences(self.params, params) + _differences(self.inputs, self._hash_inputs())
-        if edited := ", ".join(changed) or self._stale_code():
+        if edited := ", ".join(changed) or self._stale_code(all_params):
             raise InputError(
                 f"{edited} changed while {self.label} ran, so its result is not recorded. Run "
                 "`dvc repro` again; undo the edit first to keep any training that was done"
+            )
+        if self.code and (unseen := CodeHasher().loaded_beyond(self.code)):
+            raise InputError(
+                f"{self.label} loaded {', '.join(unseen)}, where an edit would go unnoticed. "
+                "Name it in an import statement"
             )
 
     def _listed(self, field: str) -> list[str]:
@@ -96,15 +124,17 @@ class Stage:
         names = sorted(file.as_posix() for file in files)
         return {name: _hash_file(name) for name in names if not IGNORED.search(name)}
 
-    @property
-    def listed_code(self) -> dict[str, str]:
-        """The hash of each file in the manifests of code that this stage depends on."""
-        manifests = [read_json(Path(n)) for n in self.inputs if Path(n).parent == MANIFESTS]
-        return {name: digest for manifest in manifests for name, digest in manifest.items()}
+    def _listed_code(self) -> Hashes:
+        return {name: x for path in self._manifests() for name, x in read_json(path).items()}
 
-    def _stale_code(self) -> str:
-        listed = self.listed_code
-        return ", ".join(_differences(listed, {name: _hash_file(name) for name in listed}))
+    def _stale_code(self, params: dict[str, Any]) -> str:
+        hasher, now = CodeHasher(), Hashes()
+        for path in self._manifests():
+            now |= manifests.contents(path, params, hasher)
+        return ", ".join(_differences(self.code, now))
+
+    def _manifests(self) -> list[Path]:
+        return [Path(name) for name in self.inputs if Path(name).is_relative_to(MANIFESTS)]
 
 
 def _look_up(params: Any, key: str) -> Any:

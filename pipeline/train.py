@@ -6,11 +6,10 @@ from typing import Any
 import torch
 
 from lpcsm.config.adaptation import Adaptation
-from lpcsm.config.episodes import Episodes
-from lpcsm.config.model import ModelConfig
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
-from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
+from lpcsm.config.train import HeldOutConfig
+from lpcsm.config.variants import Recipe
 from lpcsm.data.batches import Batch, TextBatches, spread_rows
 from lpcsm.data.token_files import TokenizedCorpus
 from lpcsm.data.tokenizer import Tokenizer
@@ -19,9 +18,9 @@ from lpcsm.files import write_json
 from lpcsm.layout import BASE, FIXED_ARM, ROUTES, TOKENIZER, Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel, count_parameters
+from lpcsm.model.leaks import require_no_leak
 from lpcsm.model.sizing import match_size
 from lpcsm.model.splitting import with_levels
-from lpcsm.recall.episodes import EpisodeBatches
 from lpcsm.runtime.device import choose_device, describe, explain_memory
 from lpcsm.runtime.distributed import joined, launch, rank
 from lpcsm.tracking.live import LiveRun
@@ -30,21 +29,23 @@ from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
 from pipeline.stage import Stage
 
+Mix = Callable[[TextBatches, Tokenizer, int], Callable[[int], Batch]]
+"""Changes a stage's batches of text, given the tokenizer and the number of steps."""
 
-def run(stage: Stage) -> None:
+
+def run(stage: Stage, mix: Mix = lambda text, *_: text) -> None:
     runtime = stage.runtime
     if runtime.world_size > 1 and not stage.is_worker:
         launch(runtime, stage.fingerprint, ["pipeline", stage.name, *stage.item.values()])
         return
     device = choose_device(runtime)
     with joined(device), explain_memory():
-        _train(stage, runtime, device)
+        _train(stage, runtime, device, mix)
 
 
-def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
+def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> None:
     this = stage.run
-    budget = stage.param(f"train.{this.stage}", Budget)
-    optimizer, loss = stage.param("optimizer", OptimizerConfig), stage.param("loss", LossWeights)
+    budget, optimizer, loss = recipe = stage.recipe(this.stage)
     held_out, tracking = stage.param("held_out", HeldOutConfig), stage.param("tracking", Tracking)
     corpus = TokenizedCorpus.open(tokens_folder(ROUTES[this.stage].corpus))
     curve_rows = spread_rows(corpus.held_out, budget.length, held_out.curve_tokens)
@@ -61,13 +62,15 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device) -> None:
         model = with_levels(model, [None] * len(meta.periods))
         adaptation = meta if stage.item["arm"] == "adapting" else None
     model.trained_length = max(model.trained_length, budget.length)
-    about = _about(stage, this, model, corpus, budget)
+    about = _about(stage, this, model, corpus, recipe)
+    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
+    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()])
     step = Step(model, optimizer, loss, runtime, budget.batch_tokens, adaptation)
 
     with LiveRun(Tracking(live=False) if rank() else tracking, about) as live:
         progress = Loop(
             step=step,
-            batches=_batches(stage, this, corpus, budget, model.tokenizer),
+            batches=mix(text, model.tokenizer, budget.steps),
             budget=budget,
             score=lambda: {"val_loss": measure(model, curve_rows)["loss"].mean()},
             scores=held_out.curve_points,
@@ -95,32 +98,19 @@ def _initial_model(
 ) -> LanguageModel:
     if this.parent is not None:
         return checkpoint.load(this.parent.checkpoint, changes)
-    variant, base = (
-        stage.param("model", ModelConfig).override(stage.param(key, dict), key)
-        for key in (f"ablation.variants.{name}" for name in (this.variant, BASE))
-    )
-    config, tokenizer = match_size(variant, base), Tokenizer.load(TOKENIZER)
+    config = match_size(stage.model_config(this.variant), stage.model_config(BASE))
+    require_no_leak(config)
+    tokenizer = Tokenizer.load(TOKENIZER)
     torch.manual_seed(this.seed)
     model = LanguageModel(config, len(tokenizer))
     model.tokenizer = tokenizer
     return model
 
 
-def _batches(
-    stage: Stage, this: Run, corpus: TokenizedCorpus, budget: Budget, tokenizer: Tokenizer
-) -> Callable[[int], Batch]:
-    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
-    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()])
-    if this.stage != "recall":
-        return text
-    return EpisodeBatches(
-        text, tokenizer, stage.param("recall.episodes", Episodes), this.variant, budget.steps
-    )
-
-
 def _about(
-    stage: Stage, this: Run, model: LanguageModel, corpus: TokenizedCorpus, budget: Budget
+    stage: Stage, this: Run, model: LanguageModel, corpus: TokenizedCorpus, recipe: Recipe
 ) -> dict[str, Any]:
+    budget = recipe.budget
     tokens = budget.steps * budget.batch_tokens
     # `train` holds this stage's budget under one name, so that MLflow can compare stages.
     params = {
@@ -129,6 +119,8 @@ def _about(
         if not k.startswith(("train.", "ablation.", "runtime."))
     } | {
         "train": budget.model_dump() | {"tokens": tokens},
+        "optimizer": recipe.optimizer.model_dump(),
+        "loss": recipe.loss.model_dump(),
         "model": model.config.model_dump(),
         "parameters": count_parameters(model),
         "vocabulary": len(model.tokenizer),

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import torch
 from torch import cat, sigmoid, stack, tanh
-from torch.nn.functional import normalize, silu
+from torch.nn.functional import normalize, silu, softplus
 
 
 def norm(x, epsilon=1e-6):
@@ -44,6 +44,8 @@ def empty_past(config):
         slow=zero,
         chunk=[],
         context=None,
+        inputs=[],
+        state=0,
     )
 
 
@@ -61,7 +63,8 @@ def route(router, streams):
 
 def update(block, config, past, x, t, token):
     h = norm(x)
-    context = attention(block.attention, config, past, h, t)
+    mixer = {"Attention": attention, "GatedDeltaNet": gated_deltanet, "Mamba2": mamba2}
+    context = mixer[type(block.mixer).__name__](block.mixer, config, past, h, t)
     if block.memory is not None:
         context = cat([context, memory(block.memory, config, past, h, token)])
     parts = [context]
@@ -93,10 +96,43 @@ def attention(part, config, past, h, t):
     past.raw_key = key
     past.keys.append(rotate(norm(mixed), t))
     past.values.append(value)
-    seen = slice(-config.window, None) if config.window else slice(None)
+    seen = slice(-part.reach, None) if part.reach else slice(None)
     query = rotate(part.sharpness * norm(query), t)
     scores = (stack(past.keys[seen]) * query).sum(-1) / query.shape[-1] ** 0.5
     return (scores.softmax(0)[..., None] * stack(past.values[seen])).sum(0).flatten()
+
+
+def convolve(part, past, x):
+    past.inputs.insert(0, x)
+    total = sum(weight * x for weight, x in zip(part.weight, past.inputs, strict=False))
+    return silu(total if part.bias is None else total + part.bias)
+
+
+def step_and_decay(part, x):
+    step = softplus(x + part.step_bias)
+    return step[:, None, None], (-part.log_rate.exp() * step).exp()[:, None, None]
+
+
+def gated_deltanet(part, config, past, h, t):
+    qkv, gate = (part.project.weight @ h).split([3 * len(h), len(h)])
+    query, key, value = convolve(part.convolution, past, qkv).view(3, config.heads, -1, 1)
+    query, key = (x / (x.square().sum(1, keepdim=True) + 1e-6).sqrt() for x in (query, key))
+    strength, step = (part.project_gates.weight @ h).chunk(2)
+    state = step_and_decay(part.decay, step)[1] * past.state + torch.zeros_like(key @ value.mT)
+    past.state = state + sigmoid(strength)[:, None, None] * key @ (value - state.mT @ key).mT
+    read = (past.state.mT @ query)[..., 0] / query.shape[1] ** 0.5
+    return (norm(read, 1e-5) * part.gain).flatten() * silu(gate)
+
+
+def mamba2(part, config, past, h, t):
+    gate, inputs = (part.project.weight @ h).tensor_split([part.width])
+    x, b, c = convolve(part.convolution, past, inputs).split([part.width, part.state, part.state])
+    x, (step, decay) = (
+        x.view(config.heads, -1),
+        step_and_decay(part.decay, part.project_steps.weight @ h),
+    )
+    past.state = decay * past.state + step * b[:, None] * x[:, None]
+    return norm((c @ past.state + part.skip * x).flatten() * silu(gate)) * part.gain
 
 
 def memory(part, config, past, h, token):
@@ -106,9 +142,9 @@ def memory(part, config, past, h, token):
         decay = sigmoid(gate + part.fast.decay_bias)
         fast = past.fast = decay * past.fast + (1 - decay) * tanh(value)
         contents.append(fast)
-    if config.slow_memory == "vector":
+    if type(part.slow).__name__ == "VectorMemory":
         contents.append(vector_memory(part.slow, config, past, fast))
-    if config.slow_memory == "associative":
+    if type(part.slow).__name__ == "AssociativeMemory":
         contents.append(associative_memory(part.slow, config, past, h, token))
     return part.fuse.weight @ (sigmoid(part.query.weight @ h) * cat(contents))
 

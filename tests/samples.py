@@ -22,6 +22,11 @@ PAPER = Study.read(ROOT / "pipeline/presets/paper.yaml")
 VARIANTS = {
     name: changes for name, changes in PAPER.ablation.variants.items() if "matched" not in name
 } | {
+    "hybrid": {
+        "mixer": [{"name": "gated_deltanet", "chunk": 4}, {"name": "attention", "window": None}],
+        "slow_memory": ["associative", "none"],
+    },
+    "mamba2_chunked": {"mixer": {"name": "mamba2", "chunk": 4, "state": 5}},
     "chained": {"cms_periods": (None, 64), "cms_arrangement": "chained"},
     "fixed": {"fixed_ratios": (0.3, 0.6)},
     "slow_memory_alone": {"fast_memory": False, "key_mix": False, "sparse_control": False},

@@ -20,7 +20,7 @@ def assert_in_step(study):
     runs = stored_runs(study)
     current = [run for run in runs if run.data.tags.get("current") == "true"]
     assert sorted(run.info.run_name for run in current) == sorted(
-        r["about"]["name"] for r in results
+        ["claims", *(r["about"]["name"] for r in results)]
     )
     assert {run.info.status for run in current} == {"FINISHED"}
     assert "RUNNING" not in {run.info.status for run in runs}

@@ -14,6 +14,7 @@ from ruamel.yaml import YAML
 from samples import ROOT, prose
 
 from lpcsm.config.base import read_yaml
+from lpcsm.presets import render
 
 SOURCE = "mes textes <b>/été.jsonl"
 SMALLER = {
@@ -46,7 +47,7 @@ class StudyCopy:
         for file in ("dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
             (root / file).parent.mkdir(exist_ok=True)
             shutil.copy(ROOT / file, root / file)
-        shutil.copy(ROOT / "pipeline/presets/smoke.yaml", root / "params.yaml")
+        (root / "params.yaml").write_text(render(ROOT / "pipeline/presets/smoke.yaml"))
         (root / SOURCE).parent.mkdir()
         (root / SOURCE).write_text("".join(json.dumps({"text": text}) + "\n" for text in prose()))
         study = cls(root)
@@ -75,6 +76,12 @@ class StudyCopy:
     def append(self, file, text):
         with (self.root / file).open("a") as opened:
             opened.write(text)
+
+    def edit(self, file, old="", new=""):
+        """By default, a change to the code that leaves its behaviour alone."""
+        text = (self.root / file).read_text()
+        assert old in text
+        (self.root / file).write_text(text.replace(old, new) if old else text + "EDITED = True\n")
 
     def start(self, *command):
         """In a process group of its own, so that a test can signal it as a terminal would."""

@@ -5,20 +5,28 @@ import torch
 from samples import VARIANTS, VOCABULARY, random_model, random_tokens
 from torch.utils.flop_counter import FlopCounterMode
 
-from lpcsm.benchmark.flops import forward_flops
+from lpcsm.model.mixers.associative import AssociativeMemory
+from lpcsm.model.mixers.attention import Attention
+from lpcsm.model.mixers.gated_deltanet import GatedDeltaNet
+from lpcsm.model.sizing import forward_flops
 
 
 @pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
 def test_the_flop_count_matches_torchs(changes, monkeypatch):
     model, length = random_model(changes | {"width": 128, "feed_forward": 512, "chunk": 8}), 2048
-    monkeypatch.setattr("lpcsm.model.attention.attend", lambda query, *_: query)
+    monkeypatch.setattr("lpcsm.model.mixers.attention.attend", lambda query, *_: query)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         assert model(random_tokens(1, length)).logits.shape[1] == length
     # Attention is left out above, as it computes masked scores too: two products a visible pair.
-    pairs = sum(min(t + 1, model.config.window or length) for t in range(length))
-    counted = counter.get_total_flops() + 4 * 128 * pairs * model.config.blocks
-    if model.config.slow_memory == "associative":  # Nor the product inside our own operator.
-        counted += 2 * 64**3 * (length // 8) * model.config.memory_heads * model.config.blocks
+    counted = counter.get_total_flops()
+    for block in model.blocks:
+        if isinstance(block.mixer, Attention):
+            counted += 4 * 128 * sum(min(t + 1, block.mixer.reach or length) for t in range(length))
+        # Nor does torch count the products inside our own operator, or a triangular solve.
+        if isinstance(block.mixer, GatedDeltaNet):
+            counted += 2 * 2 * (64**3 + block.mixer.chunk**3 // 2) * length // block.mixer.chunk
+        if block.memory and isinstance(block.memory.slow, AssociativeMemory):
+            counted += 2 * 64**3 * (length // 8) * model.config.memory_heads
     assert forward_flops(model.config, VOCABULARY, length) * length == pytest.approx(
         counted, rel=0.02
     )

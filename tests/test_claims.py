@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from lpcsm.config.claims import Hypothesis
 from lpcsm.reporting.claims import Evidence, decide, judge_claims
 from lpcsm.reporting.markup import as_page, escape, table
 from lpcsm.reporting.statistics import t_interval, wilson_interval
@@ -15,7 +16,7 @@ SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([0.001, -0.001, 0.002])
 PATH = {"path": "a CPU: plain", "resumed_differently": False}
 
 
-def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
+def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5), own=None):
     """Three seeds of the arms in `losses` and `gains`, which are keyed by (stage, variant)."""
     arms = dict.fromkeys([("a", "full"), ("b", "full"), ("c", "full"), *(gains or {})], 4.0)
     runs, probe = [], []
@@ -37,7 +38,7 @@ def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5)):
     ]
     frames = {"continual_paths": [PATH], "runs": runs, "probe": probe, "continual": continual}
     tables = Tables(**{f.name: pd.DataFrame(frames.get(f.name)) for f in fields(Tables)})
-    return judge_claims(tables).set_index("claim")
+    return judge_claims(tables, own or {}).set_index("claim")
 
 
 def test_intervals_match_scipy():
@@ -75,7 +76,7 @@ def test_verdicts_follow_each_claims_direction():
         *("supported", "contradicted", "inconclusive", "supported", "inconclusive")
     ]
     assert claims.ours["mhc"] == pytest.approx(0.1, abs=0.01)
-    assert claims.reason["stop_head"] == "no_stop_head is not in the grid"
+    assert claims.reason["stop_head"] == "no_stop_head has no result in stage a"
 
 
 def test_a_ratio_at_its_bound_is_no_test_of_adapting():
@@ -102,3 +103,13 @@ def test_users_text_stays_text(tmp_path):
     assert "<td>&lt;script&gt;x&lt;/script&gt; | *a* ![b](figures/c.png) &amp;amp; `d`</td>" in page
     write_csv(pd.DataFrame({"source": ["=1+1", "a"], "gain": [-1.0, 2.0]}), tmp_path / "t.csv")
     assert (tmp_path / "t.csv").read_text() == "source,gain\n'=1+1,-1.0\na,2.0\n"
+
+
+@pytest.mark.parametrize(
+    ("loss", "direction", "verdict"),
+    [(3.9, "lower", "supported"), (3.9, "higher", "contradicted"), (4.0, "lower", "inconclusive")],
+)
+def test_a_users_claim_is_judged_by_the_same_rules(loss, direction, verdict):
+    stated = Hypothesis(variant="mine", control="full", stage="a", direction=direction)
+    claims = study({("a", "mine"): loss}, own={"my_claim": stated})
+    assert (claims.verdict["my_claim"], claims.source["my_claim"]) == (verdict, "params.yaml")

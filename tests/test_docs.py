@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from pydantic import BaseModel
 from samples import ROOT, prose
+from stores import assert_in_step
 
 from lpcsm.config.base import read_yaml
 from lpcsm.config.study import Study
@@ -23,6 +24,7 @@ def follow(study, page):
     """Run each block; write one that opens with a file's name; set the params in other YAML."""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if named := re.match(r"# (\S+\.\w+)\n", block):
+            (study.root / named[1]).parent.mkdir(exist_ok=True)
             (study.root / named[1]).write_text(block)
         elif language == "yaml":
             (study.root.parent / "block.yaml").write_text(block)
@@ -42,7 +44,7 @@ def dotted(params, prefix=""):
 LEFT_BEHIND = {
     "Use your own corpus": ("data/tokens/math/about.json", "my-texts"),
     "Add a variant": ("data/results/train/a/short_window-0.json", '"window": 8'),
-    "Add a memory": ("data/results/probe/a/mean-0.json", '"slow_memory": "mean"'),
+    "Add a mixer, a task and a claim": ("reports/claims.csv", "attention_matters"),
     "Sweep a param": ("data/results/train/c/full-0.json", '"lr": 0.03'),
     "Share results": ("../lpcsm-remote/files/md5/*/*.dir", "relpath"),
     "Run on several GPUs": ("data/results/train/a/full-0.json", '"processes": 2'),
@@ -57,6 +59,16 @@ def test_a_guide_works(study, title):
     follow(study, GUIDES[title])
     pattern, expected = LEFT_BEHIND[title]
     assert expected in next(study.root.glob(pattern)).read_text()
+    if "claim" in title:
+        report, runs = (study.root / "reports/report.md").read_text(), assert_in_step(study)
+        assert all(x in report for x in ("`averaging`", "## Task `top_k`", "`attention_matters`"))
+        assert "'span': 8" in runs["a/averaging-0"].data.params["model.mixer"]
+        assert "accuracy" in runs["top_k/a/averaging-0"].data.metrics
+        assert "verdict.attention_matters" in runs["claims"].data.params
+        study.run("lpcsm", "generate", "data/models/a/averaging-0.safetensors", "--max-tokens", "3")
+        study.append("tasks/top_k.py", "def section(rows, folder):\n    return ['Of my own.']\n")
+        assert study.repro() == {"report"}
+        assert "Of my own." in (study.root / "reports/report.md").read_text()
 
 
 def test_the_page_on_using_a_model_works(study):
@@ -108,5 +120,5 @@ def test_every_link_and_module_in_the_docs_exists():
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!https:)([^)#]+)", path.read_text()):
             assert (path.parent / target).exists(), (path, target)
-    for module in re.findall(r"`(\w+/\w+\.py)`", (ROOT / "docs/model.md").read_text()):
+    for module in re.findall(r"`([\w/]+/\w+\.py)`", (ROOT / "docs/model.md").read_text()):
         assert (ROOT / "src/lpcsm" / module).exists() or (ROOT / module).exists(), module

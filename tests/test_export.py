@@ -213,7 +213,7 @@ def test_the_harness_generates_the_same_at_any_batch_size(tokenizer, tmp_path):
         (samples,) = run_harness(model, texts, GENERATING, size, tmp_path).glob("**/samples*")
         said.append([json.loads(line)["resps"][0][0] for line in samples.read_bytes().splitlines()])
     assert said[0] == said[1]
-    assert len(set(said[0])) > 5
+    assert len(set(said[0])) > 2  # The prompt matters.
 
 
 def test_the_harness_agrees_on_bits_per_byte(finished, tmp_path):

@@ -29,9 +29,9 @@ def test_a_wheel_makes_a_study_whose_stages_follow_the_installed_code(tmp_path):
     study.run("lpcsm", "preset", "smoke")
     study.set({"tracking.live": False})
     assert "train_a@full-0" in study.repro("train_a@full-0")
-    assert study.repro("train_a@full-0") == {"library"}
-    outside.append("installed/lpcsm/ops/scan.py", "# A new version.\n")
-    assert study.repro("train_a@full-0") == {"library", "code_step", "code_train", "train_a@full-0"}
+    assert study.repro("train_a@full-0") == set()
+    outside.edit("installed/lpcsm/ops/scan.py")
+    assert study.repro("train_a@full-0") == {"train_a@full-0"}
 
 
 @pytest.mark.parametrize("ignored", [False, True])
@@ -58,7 +58,7 @@ def test_the_plan_lists_what_would_rerun_and_runs_nothing(study):
 def test_the_levels_command_numbers_a_variants_levels(finished):
     lines = finished.run("lpcsm", "levels", "--adapt").splitlines()
     assert [line.split()[-1] for line in lines[:5]] == [
-        *("attention", "memory", "memory", "(reading)", "(reading)")
+        *("attention", "memory", "memory", "time)", "time)")
     ]
     assert "choose from full" in finished.run("lpcsm", "levels", "absent", fails=True)
 

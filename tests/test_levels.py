@@ -56,7 +56,7 @@ def test_what_has_no_order_is_refused(components, message):
 def test_the_ladder_follows_the_config():
     model = TINY.override({"cms_periods": (None, 256), "cms_arrangement": "chained"})
     assert names(ladder(model, OptimizerConfig(), 64, [16, None])) == [
-        *({"attention"}, {"fast memory"}, {"vector memory"}, {"CMS level 16 (reading)"}),
+        *({"attention"}, {"fast memory"}, {"vector memory"}, {"CMS level 16 (test time)"}),
         {"Muon momentum of weights", "AdamW mean of weights", "AdamW variance of weights"},
         *({"weights"}, {"Muon momentum of CMS level 256"}, {"CMS level 256"}),
     ]

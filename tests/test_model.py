@@ -11,8 +11,8 @@ from torch.testing import assert_close
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
 from lpcsm.model.language_model import LanguageModel, count_parameters
+from lpcsm.model.mixers.vector import VectorMemory
 from lpcsm.model.sizing import match_size
-from lpcsm.model.vector_memory import VectorMemory
 
 EXACT = {"rtol": 1e-9, "atol": 1e-10}
 every_variant = pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
@@ -163,7 +163,7 @@ def test_attention_alone_reaches_no_farther_than_stated():
     other = tokens.clone()
     other[:, 0] = (tokens[:, 0] + 1) % 23
     moved = (model(tokens).logits - model(other).logits).abs().amax((0, 2))
-    assert moved.nonzero().max() == model.config.attention_reach
+    assert moved.nonzero().max() == model.attention_reach
 
 
 def test_full_attention_is_stretched_only_past_its_trained_length():

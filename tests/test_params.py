@@ -10,10 +10,12 @@ from lpcsm.cli import main
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
+from lpcsm.presets import render
 
 PRESETS = ROOT / "pipeline/presets"
 QUICK = (PRESETS / "quick.yaml").read_text()
 VALUES = read_yaml(PRESETS / "quick.yaml")
+CLAIM = {"variant": "no_mhc", "control": "full", "stage": "a", "direction": "lower"}
 
 
 def edited(key, value):
@@ -63,6 +65,14 @@ def test_params_as_people_save_them(tmp_path, content):
         ("ablation/variants/v1.5", {}, "ablation.variants.v1.5"),
         ("ablation/variants/a;ls", {}, "ablation.variants.a;ls"),
         ("ablation/variants/mine", {"mch": False}, "ablation.variants.mine.mch: unknown key"),
+        ("ablation/variants/mine", {"mixer": "absent"}, "there is no mixers/absent.py"),
+        ("ablation/variants/mine", {"mixer": []}, "ablation.variants.mine.mixer"),
+        ("ablation/variants/mine", {"lr": -1}, "ablation.variants.mine.lr"),
+        ("ablation/variants/mine", {"lr": {"d": 1}}, "ablation.variants.mine.lr: 'd'"),
+        ("ablation/variants/mine", {"tokens": 9}, "ablation.variants.mine.tokens: unknown key"),
+        ("tasks/use", {"probe": {}}, "tasks.use.probe"),
+        ("claims/mine", CLAIM | {"stage": "b"}, "claims.mine: the grids give `no_mhc` no val_loss"),
+        ("claims/mine", CLAIM | {"measure": "absent.score"}, "claims.mine"),
         ("ablation/continued", ["full", "absent"], "absent"),
     ],
 )
@@ -97,8 +107,27 @@ def test_switching_presets_never_loses_an_edit(tmp_path, monkeypatch):
     for edit in ("# first\n", "", "# second\n"):
         params.write_text(QUICK + edit)
         main(["preset", "smoke"])
-        assert params.read_bytes() == (PRESETS / "smoke.yaml").read_bytes()
+        assert params.read_bytes() == render(PRESETS / "smoke.yaml").encode()
     kept = [path.read_text() for path in sorted(tmp_path.glob("*.bak"))]
     assert kept == [QUICK + "# first\n", QUICK + "# second\n"]
     with pytest.raises(SystemExit, match="choose from paper, quick, small, smoke"):
         main(["preset", "../params"])
+
+
+@pytest.mark.parametrize("name", ["smoke", "small", "paper"])
+def test_a_preset_becomes_a_whole_commented_file(name, tmp_path):
+    (tmp_path / "params.yaml").write_text(text := render(PRESETS / f"{name}.yaml"))
+    assert text.startswith(f"# {name}:")
+    assert "# Tokens between writes to the slow memory." in text
+    assert read_yaml(tmp_path / "params.yaml").keys() == VALUES.keys()
+    assert Study.read(tmp_path / "params.yaml") == Study.read(PRESETS / f"{name}.yaml")
+
+
+@pytest.mark.parametrize(
+    "content", ["extends: own", "extends: absent", "extends: quick\nwithout: [a.b]"]
+)
+def test_a_preset_that_cannot_be_built_is_named(tmp_path, content):
+    (tmp_path / "quick.yaml").write_text(QUICK)
+    (tmp_path / "own.yaml").write_text(content)
+    with pytest.raises(InputError, match=r"own\.yaml"):
+        render(tmp_path / "own.yaml")

@@ -68,7 +68,7 @@ def test_no_held_out_document_is_trained_on(finished):
 def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(study):
     study.set({"tracking.live": True, "resume.every_seconds": 1})
     assert study.repro() == set()
-    study.append("src/lpcsm/reporting/claims.py", "# An edit.\n")
+    study.edit("src/lpcsm/reporting/claims.py")
     assert study.repro() == {"report"}
 
 
@@ -104,7 +104,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
     study.set({"ablation.variants.wide": {"window": 24}})
     assert study.repro() == {"train_a@wide-0", "probe_a@wide-0", "report"}
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
-    cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@0", *AFTER_A}
+    cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@full-0", *AFTER_A}
     assert study.repro() == {cell.replace("0", "7") for cell in cells} | {"report"}
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}
@@ -114,7 +114,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
 def test_the_meta_stage_has_a_control_and_both_are_scored_by_adapting(study):
     study.set({"cms.grid.meta": ["full"]})
     arms = {f"{kind}_meta@full-{arm}-0" for kind in ("train", "adapt") for arm in META_ARMS}
-    assert study.repro() == arms | {"report"}
+    assert study.repro() == arms | {"budgets", "report"}
     adapting, control = (
         study.read_json(f"data/results/train/meta/full_{arm}-0.json")["curve"] for arm in META_ARMS
     )
@@ -124,9 +124,7 @@ def test_the_meta_stage_has_a_control_and_both_are_scored_by_adapting(study):
     assert scored.to_dict() == {"full": [0, 1, 2], "full_adapting": [0, 2], "full_control": [0, 2]}
 
 
-def test_editing_the_model_or_the_users_text_reruns_what_used_it(study):
-    study.append("src/lpcsm/ops/scan.py", "# An edit.\n")
-    assert study.repro("train_a") == {"code_step", "code_train", "train_a@full-0"}
+def test_editing_the_users_text_reruns_what_used_it(study):
     study.append(SOURCE, json.dumps({"text": "One more document. " * 9}) + "\n")
     assert study.repro("tokenizer") == {"corpus@general", "corpus@math", "tokenizer"}
 

@@ -23,6 +23,7 @@ class Copier:
     """Completes a question from the last statement about its name, if within `reach` tokens."""
 
     device, config, trained_length = torch.device("cpu"), TINY, 64
+    attention_reach, has_bounded_state = 10, True
 
     def __init__(self, tokenizer, reach):
         self.tokenizer, self.reach = tokenizer, reach

@@ -13,7 +13,7 @@ from lpcsm.data.batches import TextBatches
 from lpcsm.data.tokenizer import END
 from lpcsm.evaluation.held_out import measure
 from lpcsm.evaluation.positions import document_openings, loss_by_position
-from lpcsm.model.associative_memory import signatures
+from lpcsm.model.mixers.associative import signatures
 from lpcsm.recall.episodes import EpisodeBatches
 from lpcsm.recall.identifiers import QUESTIONS, STANDARD, STATEMENTS, UNSEEN
 from lpcsm.recall.probe import run_probe

@@ -14,7 +14,6 @@ from itertools import cycle
 import psutil
 import pytest
 from filelock import FileLock
-from samples import ROOT
 from stores import assert_in_step
 from studies import StudyCopy, stages_run
 
@@ -153,7 +152,7 @@ def test_random_kills_end_with_an_unbroken_runs_weights(tmp_path, request):
 
     def smoke(name):
         study = StudyCopy.create(tmp_path / name)
-        shutil.copy(ROOT / "pipeline/presets/smoke.yaml", study.root / "params.yaml")
+        study.run("lpcsm", "preset", "smoke")
         study.set({"resume.every_seconds": 0})
         return study
 

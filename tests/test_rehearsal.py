@@ -24,7 +24,14 @@ def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
         study.tokenizer,
         1,
     )
-    assert set(small.ablation.variants) == {"full", "associative", "cms", "transformer"}
+    assert set(small.ablation.variants) == {
+        "full",
+        "associative",
+        "cms",
+        "transformer",
+        "gated_deltanet",
+        "mamba2",
+    }
     assert [budget.length for _, budget in small.train] == [
         budget.length for _, budget in study.train
     ]

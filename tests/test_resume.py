@@ -76,7 +76,7 @@ def test_an_edit_during_a_run_is_not_recorded_and_the_work_is_kept(study, edited
     if edited == "params.yaml":
         study.set({"train.a.lr": 0.001})
     else:
-        study.append(edited, "# An edit.\n")
+        study.edit(edited)
     assert "changed while train_a@full-0 ran" in process.communicate()[0]
     assert process.returncode
     assert (study.root / "dvc.lock").read_text() == lock
@@ -105,7 +105,7 @@ def test_work_is_resumed_under_other_settings_but_not_other_params(study, change
 
 def test_a_stage_cannot_read_a_param_that_it_does_not_list(study):
     stages = study.root / "dvc.yaml"
-    stages.write_text(stages.read_text().replace("[train, data.max_epochs]", "[train]"))
+    stages.write_text(stages.read_text().replace("[train, data.max_epochs,", "[train,"))
     process = study.start(sys.executable, "-m", "pipeline", "budgets")
     assert "does not list the param data.max_epochs" in process.communicate()[0]
     assert process.returncode

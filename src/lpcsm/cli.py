@@ -44,7 +44,12 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     command("plan", "say what would rerun, and at what cost")
 
     repro = command("repro", "`dvc repro`, with independent stages at once, even after a kill")
+    repro.add_argument(
+        "targets", nargs="*", help="stages or cells, such as train_a or probe_c@full-0"
+    )
     repro.add_argument("-j", "--jobs", type=int, help="default: one for each GPU, or else core")
+
+    command("report", "write a report of what has finished so far, which says what is missing")
 
     ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
     ui.add_argument("--port", type=int, default=5000)
@@ -54,7 +59,9 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     levels.add_argument("--adapt", action="store_true", help="with the levels of cms.reading")
 
     bench = command("bench", "time training and generation at the size that params.yaml sets")
-    bench.add_argument("--models", nargs="+", metavar="NAME", help="variants, or gpt2")
+    bench.add_argument(
+        "--models", nargs="+", metavar="NAME", help="variants, gpt2, hf_gated_deltanet or hf_mamba2"
+    )
     bench.add_argument("--lengths", nargs="+", type=positive, metavar="TOKENS")
     bench.add_argument("--batch-tokens", type=positive, help="a step; never less than one row")
     bench.add_argument("--sequences", type=positive, help="decoded together (default: 32)")
@@ -99,7 +106,7 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     score.add_argument("--limit", type=positive, metavar="DOCUMENTS")
     score.add_argument("--adapt", action="store_true", help="learn from what has been scored")
     score.add_argument("--periods", nargs="+", type=period, help="a level each: tokens, or never")
-    score.add_argument("--rate", type=float, help="a step's length, as a share of its matrix's")
+    score.add_argument("--rate", type=float, help="a step's norm, as a share of its matrix's")
     score.add_argument("--json", dest="as_json", action="store_true")
 
     probe = with_precision(with_model("probe", "state identifiers, and ask for them after a gap"))

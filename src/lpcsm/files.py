@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 
-def write_whole(path: Path, *parts: bytes | memoryview) -> None:
+def write_whole(path: Path, *parts: bytes | memoryview, durable: bool = True) -> None:
+    """A file that is made anew at every run need not be `durable`, against a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     aside = path.with_name(path.name + ".partial")
     try:
         with aside.open("wb") as file:
             file.writelines(parts)
             file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                os.fsync(file.fileno())
         aside.replace(path)
     except OSError as error:
         aside.unlink(missing_ok=True)
@@ -35,8 +37,10 @@ def new_folder(path: Path) -> Iterator[Path]:
             entry.rename(path / entry.name)
 
 
-def write_json(path: Path, value: object) -> None:
-    write_whole(path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode())
+def write_json(path: Path, value: object, durable: bool = True) -> None:
+    write_whole(
+        path, (json.dumps(value, indent=2, allow_nan=False) + "\n").encode(), durable=durable
+    )
 
 
 def read_json(path: Path) -> Any:

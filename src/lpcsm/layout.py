@@ -11,6 +11,7 @@ META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named V
 RESULT_FORMAT = 1
 
 DATA = Path("data")
+MANIFESTS = DATA / "code"
 SCRATCH = DATA / "scratch"
 TOKENIZER = DATA / "tokenizer.model"
 

@@ -1,19 +1,43 @@
 """Read a study's result files. They are listed from the params: removed runs leave files behind."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from lpcsm.config.grid import Ablation, CmsGrid, Subgrid
+from lpcsm.config.grid import Ablation, CmsGrid, Subgrid, Tasks
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import BASE, FIXED_ARM, META_ARMS, TRADEOFF, Run
+from lpcsm.layout import FIXED_ARM, META_ARMS, TRADEOFF, Run
 
 Result = dict[str, Any]
 Results = dict[str, list[Result]]
-"""By kind: train, probe, continual, adapt and tradeoff."""
+"""By kind: train, probe, continual, adapt, tradeoff, and each task's name."""
 
 
-def list_runs(ablation: Ablation, recall: Subgrid, cms: CmsGrid) -> dict[str, list[Run]]:
+class Shape(NamedTuple):
+    """How rows are read. The keys tell them apart, and the last key is the axis of their plots."""
+
+    keys: list[str]
+    measures: list[str]
+
+
+RUN_KEYS = ["stage", "variant", "seed"]
+RUN_MEASURES = ["val_loss", "bits_per_byte", "tokens_per_second"]
+SHAPES = {
+    "probe": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
+    "continual": Shape(["arm", "lr"], ["general_loss", "math_loss"]),
+    "adapt": Shape(["periods", "position"], ["loss"]),
+    "tradeoff": Shape(["slowed_by", "factor"], ["forgetting", "second_error"]),
+}
+
+
+def shape_of(result: Result) -> Shape:
+    """The result of a task in `tasks.use` states its own."""
+    return Shape(**result["shape"]) if "shape" in result else SHAPES[result["about"]["kind"]]
+
+
+def list_runs(
+    ablation: Ablation, recall: Subgrid, cms: CmsGrid, tasks: Tasks
+) -> dict[str, list[Run]]:
     """The runs that have a result of each kind."""
 
     def runs(stage: str, variants: Iterable[str], seeds: list[int] = ablation.seeds) -> list[Run]:
@@ -25,10 +49,10 @@ def list_runs(ablation: Ablation, recall: Subgrid, cms: CmsGrid) -> dict[str, li
     return {
         "train": a + b + later + meta,
         "probe": a + later,
-        "continual": runs("continual", [BASE]),
+        "continual": runs("continual", cms.continual),
         "adapt": runs("a", cms.reading) + meta,
-        "tradeoff": [TRADEOFF],
-    }
+        "tradeoff": [TRADEOFF] * len(cms.tradeoff),
+    } | {name: [r for s in tasks.stages for r in runs(s, tasks.variants)] for name in tasks.use}
 
 
 def describe_path(result: Result) -> str:

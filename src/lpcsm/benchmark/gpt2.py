@@ -21,6 +21,8 @@ AttentionInterface.register("lpcsm", _attention)
 
 
 class Gpt2(nn.Module):
+    has_bounded_state = False
+
     def __init__(self, like: ModelConfig, vocabulary: int, positions: int) -> None:
         """The layers of `like`, a Transformer, plus a learned embedding for each position."""
         super().__init__()

@@ -13,7 +13,6 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 
-from lpcsm.benchmark.flops import forward_flops
 from lpcsm.config.study import Study
 from lpcsm.data.batches import Batch
 from lpcsm.evaluation.self_check import scoring_paths
@@ -25,7 +24,7 @@ from lpcsm.inference.decoding import (
 )
 from lpcsm.layout import BASE
 from lpcsm.model.language_model import LanguageModel, count_parameters
-from lpcsm.model.sizing import match_size
+from lpcsm.model.sizing import forward_flops, match_size
 from lpcsm.runtime.choice import wanted_paths
 from lpcsm.runtime.cuda_graph import EAGER_CALLS
 from lpcsm.runtime.device import choose_device, describe, explain_memory, in_pieces
@@ -37,6 +36,8 @@ from lpcsm.training.step import Step
 T = TypeVar("T")
 
 GPT2 = "gpt2"
+# Models from `transformers`, each with the variant whose sizes and fast paths it takes.
+LIBRARY_MODELS = {GPT2: "transformer", "hf_gated_deltanet": "gated_deltanet", "hf_mamba2": "mamba2"}
 MIN_CALLS, DECODED_TOKENS = 3, 64
 
 
@@ -48,6 +49,10 @@ class Case:
     batch_tokens: int
     sequences: int  # Decoded together.
     seconds: float  # Of timed training steps.
+
+    @property
+    def variant(self) -> str:
+        return LIBRARY_MODELS.get(self.model, self.model)
 
     @property
     def rows(self) -> int:
@@ -66,10 +71,9 @@ def in_new_process(measure: Callable[[Case], T], case: Case) -> T:
 def measure_training(case: Case) -> dict[str, Any]:
     study, device = case.study, choose_device(case.study.runtime)
     idle, began = _peak_bytes(device), time.perf_counter()
-    # GPT-2 takes the paths that our Transformer has proven.
-    step = build_step(replace(case, model="transformer") if case.model == GPT2 else case, device)
+    step = build_step(replace(case, model=case.variant), device)
     paths = proven_in_training(trial_of(step, case), training_paths(step, float("inf")))
-    if case.model == GPT2:
+    if case.model in LIBRARY_MODELS:
         step = build_step(case, device)
     step.use(paths)
     batch = random_batch(case.rows, case.length, study.tokenizer.vocabulary)
@@ -96,7 +100,7 @@ def measure_training(case: Case) -> dict[str, Any]:
 @torch.no_grad()
 def measure_generation(case: Case) -> dict[str, Any]:
     runtime, device = case.study.runtime, choose_device(case.study.runtime)
-    model = _build(replace(case, model="transformer") if case.model == GPT2 else case).to(device)
+    model = _build(replace(case, model=case.variant)).to(device)
     paths = scoring_paths(model, runtime)
     if case.model == GPT2:
         model = _build(case).to(device, torch.bfloat16 if paths.bfloat16 else torch.float32)
@@ -109,7 +113,7 @@ def measure_generation(case: Case) -> dict[str, Any]:
     def prefill() -> None:
         nonlocal state
         state = None
-        for piece in in_pieces(prompt) if model.config.window else [prompt]:
+        for piece in in_pieces(prompt) if model.has_bounded_state else [prompt]:
             state = model(piece, state).state
 
     with torch.inference_mode(), paths.applied(), autocast(device):
@@ -148,11 +152,14 @@ def trial_of(step: Step, case: Case) -> Trial:
 
 def _build(case: Case) -> LanguageModel:
     study, vocabulary = case.study, case.study.tokenizer.vocabulary
-    name = "transformer" if case.model == GPT2 else case.model
-    config = match_size(study.variant(name), study.variant(BASE))
+    config = match_size(study.variant(case.variant), study.variant(BASE))
     torch.manual_seed(0)
-    if case.model != GPT2:
+    if case.model not in LIBRARY_MODELS:
         return LanguageModel(config, vocabulary)
+    if case.model != GPT2:
+        from lpcsm.benchmark.library_mixers import with_library_mixers
+
+        return with_library_mixers(LanguageModel(config, vocabulary))
     from lpcsm.benchmark.gpt2 import Gpt2  # Imported late: transformers is optional.
 
     return cast(LanguageModel, Gpt2(config, vocabulary, case.length + 1 + DECODED_TOKENS))

@@ -7,11 +7,13 @@ import pandas as pd
 from lpcsm.reporting.markup import number, table
 from lpcsm.reporting.plotting import gap_axis, panels, shared_legend
 
+BASELINES = ("transformer", "window_only", "gated_deltanet", "mamba2", "gpt2")
 COLUMNS = {
     "length": ("Length", ",.0f"),
     "parameters": ("Parameters", ",.0f"),
     "train_tokens_per_second": ("Training tok/s", ",.0f"),
     "train_ratio": ("× transformer", ".2f"),
+    "fastest_ratio": ("× fastest baseline", ".2f"),
     "peak_megabytes": ("Peak MB", ",.0f"),
     "utilisation": ("Utilisation", ".0%"),
     "compile_seconds": ("Compile s", ".1f"),
@@ -31,7 +33,11 @@ def tabulate(rows: list[dict]) -> pd.DataFrame:
     """A measure that ran out of memory is left as NaN."""
     frame = pd.DataFrame(rows).reindex(columns=["model", *COLUMNS])
     baseline = frame[frame.model == "transformer"].set_index("length").train_tokens_per_second
-    return frame.assign(train_ratio=frame.train_tokens_per_second / frame.length.map(baseline))
+    fastest = frame[frame.model.isin(BASELINES)].groupby("length").train_tokens_per_second.max()
+    return frame.assign(
+        train_ratio=frame.train_tokens_per_second / frame.length.map(baseline),
+        fastest_ratio=frame.train_tokens_per_second / frame.length.map(fastest),
+    )
 
 
 def as_markdown(frame: pd.DataFrame) -> str:

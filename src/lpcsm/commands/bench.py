@@ -10,7 +10,14 @@ from typing import Any
 from tqdm import tqdm
 
 from lpcsm.benchmark import summary
-from lpcsm.benchmark.measure import GPT2, Case, in_new_process, measure_generation, measure_training
+from lpcsm.benchmark.measure import (
+    GPT2,
+    LIBRARY_MODELS,
+    Case,
+    in_new_process,
+    measure_generation,
+    measure_training,
+)
 from lpcsm.commands.root import enter_study
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.study import Study
@@ -18,7 +25,15 @@ from lpcsm.errors import InputError
 from lpcsm.files import write_json, write_whole
 from lpcsm.runtime.device import choose_device
 
-DEFAULT_MODELS = ("full", "associative", "transformer", GPT2)
+DEFAULT_MODELS = (
+    "full",
+    "associative",
+    "transformer",
+    "window_only",
+    "gated_deltanet",
+    "mamba2",
+    GPT2,
+)
 # Lengths, tokens a step, and sequences decoded together.
 DEFAULTS = {"cpu": ([256, 2048, 8192], 2048, 32), "cuda": ([2048, 16_384, 32_768], 32_768, 32)}
 
@@ -70,9 +85,9 @@ def run(
 
 def _choose_models(asked: list[str] | None, study: Study) -> list[str]:
     known = list(study.ablation.variants)
-    if "transformer" in known and find_spec("transformers"):
-        known.append(GPT2)
-    hint = f"`{GPT2}` needs the transformer variant, and pip install '.[hf]'"
+    if find_spec("transformers"):
+        known += [name for name, variant in LIBRARY_MODELS.items() if variant in known]
+    hint = f"each of {', '.join(LIBRARY_MODELS)} needs its variant, and pip install '.[hf]'"
     if unknown := [name for name in asked or [] if name not in known]:
         raise InputError(
             f"there is no model {unknown[0]!r}; choose from {', '.join(known)} ({hint})"
@@ -85,7 +100,8 @@ def _choose_models(asked: list[str] | None, study: Study) -> list[str]:
 def _measure(case: Case) -> dict[str, Any]:
     row: dict[str, Any] = {"model": case.model, "length": case.length, "sequences": case.sequences}
     row["batch_tokens"] = case.rows * case.length
-    for measure in (measure_training, measure_generation):
+    decodes = case.model not in LIBRARY_MODELS or case.model == GPT2
+    for measure in (measure_training, *[measure_generation] * decodes):
         try:
             row |= in_new_process(measure, case)
         except (InputError, BrokenExecutor) as error:

@@ -6,11 +6,12 @@ from pathlib import Path
 from lpcsm.commands.root import enter_study
 from lpcsm.errors import InputError
 from lpcsm.files import write_whole
+from lpcsm.presets import render
 
 
 def run(name: str) -> None:
     enter_study()
-    presets = {path.stem: path.read_bytes() for path in Path("pipeline/presets").glob("*.yaml")}
+    presets = {path.stem: render(path).encode() for path in Path("pipeline/presets").glob("*.yaml")}
     if name not in presets:
         raise InputError(f"there is no preset {name!r}; choose from {', '.join(sorted(presets))}")
     params = Path("params.yaml")

@@ -22,10 +22,11 @@ def run(
         return
     header = ["Condition", "Identifiers", "Gap", "Exact (95%)", "Key CE", "Control's"]
     print(table(header, map(_cells, rows), aligned=True))
-    reach = model.config.attention_reach
+    reach = model.attention_reach
+    reach_in_words = "everything" if reach is None else f"{reach:,} tokens"
     print(
-        f"\nAttention reaches {f'{reach:,} tokens' if reach else 'everything'}; the model was "
-        f"trained on rows of {model.trained_length:,}. Cells that cannot fit are left out."
+        f"\nAttention reaches {reach_in_words}; the model was trained on rows of "
+        f"{model.trained_length:,}. Cells that cannot fit are left out."
     )
 
 

@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from lpcsm import layout, usage
 from lpcsm.benchmark.measure import resident_bytes
+from lpcsm.code_hashes import CodeHasher
 from lpcsm.commands.root import enter_study
 from lpcsm.config.base import validate
 from lpcsm.config.data import CORPORA
@@ -104,7 +105,11 @@ class Rehearsal:
         shutil.rmtree(SCRATCH, ignore_errors=True)
         for folder in filter(Path.exists, map(Path, ("pipeline", "src/lpcsm"))):
             shutil.copytree(folder, SCRATCH / folder)
-        shutil.copy("dvc.yaml", SCRATCH)
+        # With whatever else of the study its mixers and tasks import.
+        plugins = [*Path("mixers").glob("*.py"), *Path("tasks").glob("*.py")]
+        for name in ("dvc.yaml", *filter(os.path.exists, CodeHasher().closure(plugins))):
+            (SCRATCH / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(name, SCRATCH / name)
         (SCRATCH / ".dvc").mkdir()
         (SCRATCH / ".dvc/config").write_text("[core]\nno_scm = true\nanalytics = false\n")
 
@@ -112,7 +117,7 @@ class Rehearsal:
         self._write_params(None)
         with open_repo() as repo:
             graph = repo.index.graph
-            left = [stage for stage in repo.index.stages if _cell(stage) or stage.name == "library"]
+            left = [stage for stage in repo.index.stages if _cell(stage)]
         count, outputs, latest = len(left), set(), 0
         ran: dict[Any, int] = {}
         while left:
@@ -124,10 +129,8 @@ class Rehearsal:
             left.remove(stage)
             ran[stage] = latest = latest + 1
             print(f"[{latest}/{count}] {stage.addressing}", flush=True)
-            if cell := _cell(stage):
-                yield self._measure(cell, stage.cmd.split())
-            else:
-                subprocess.run(stage.cmd.split(), check=True)
+            name, *values = pipeline_command(stage)
+            yield self._measure(Cell(name, tuple(values)), stage.cmd.split())
             outputs |= {out.fs_path for out in stage.outs if out.fs_path.endswith(".safetensors")}
             shutil.rmtree(layout.SCRATCH, ignore_errors=True)
             for unneeded in outputs - {dep.fs_path for later in left for dep in later.deps}:
@@ -184,8 +187,9 @@ class Rehearsal:
                 self.whole[name] = corpus["train_bytes"]
             else:
                 corpus["train_tokens"] *= real / sampled
-        for stage, budget in self.study.train:
-            corpus = corpora[ROUTES[stage].corpus]
+        trained = {run.stage for runs in self.study.runs.values() for run in runs}
+        for stage in filter(trained.__contains__, ROUTES):
+            budget, corpus = getattr(self.study.train, stage), corpora[ROUTES[stage].corpus]
             if problem := shortfall(stage, budget, corpus, self.study.data.max_epochs):
                 self.shortfalls.append(problem)
                 print(f"The real study would be refused: {problem}", flush=True)

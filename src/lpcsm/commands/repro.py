@@ -5,6 +5,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
 from graphlib import TopologicalSorter
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from filelock import FileLock, Timeout
 from lpcsm.commands.root import enter_study
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
-from lpcsm.running.graph import explain, is_stale, open_repo
+from lpcsm.running.graph import explain, is_stale, open_repo, papers_own, with_needs
 from lpcsm.running.recovery import recover
 from lpcsm.running.slots import plan_slots
 from lpcsm.running.stages import Attempt
@@ -23,7 +24,7 @@ from lpcsm.running.stages import Attempt
 Slot = dict[str, str]
 
 
-def run(jobs: int | None) -> None:
+def run(targets: list[str], jobs: int | None) -> None:
     enter_study()
     slots = plan_slots(Study.read(Path("params.yaml")), jobs)
     with open_repo() as repo:
@@ -33,14 +34,26 @@ def run(jobs: int | None) -> None:
             raise InputError("another `lpcsm repro` is running in this study") from None
         with alone:
             recover(repo)
-            failures = Scheduler(repo, slots).run()
+            failures = Scheduler(repo, _graph_of(repo, targets), slots).run()
     if failures:
-        raise InputError("\n".join([*failures, "Finished work is kept."]))
+        raise InputError("\n".join([*failures, "Finished work is kept; `lpcsm report` shows it."]))
+
+
+def _graph_of(repo: Repo, targets: list[str]) -> Any:
+    """The targets with all that they need, or with no targets, everything."""
+    graph = repo.index.graph
+    named = {
+        target: [s for s in graph if target in (s.addressing, s.addressing.partition("@")[0])]
+        for target in targets
+    }
+    if unknown := [target for target, stages in named.items() if not stages]:
+        raise InputError(f"no stage is named {unknown[0]!r}; `dvc stage list` lists them")
+    return graph.subgraph(with_needs(graph, chain(*named.values()))) if targets else graph
 
 
 class Scheduler:
-    def __init__(self, repo: Repo, slots: list[Slot]) -> None:
-        self.repo, self.slots, self.graph = repo, slots, repo.index.graph
+    def __init__(self, repo: Repo, graph: Any, slots: list[Slot]) -> None:
+        self.repo, self.slots, self.graph = repo, slots, graph
         self.order = TopologicalSorter({s: list(self.graph.successors(s)) for s in self.graph})
         self.running: dict[Future[None], tuple[Attempt, Slot]] = {}
         self.failures: list[str] = []
@@ -56,10 +69,11 @@ class Scheduler:
 
         self.order.prepare()
         ready: list[Any] = []
+        first, names = papers_own(self.graph), {stage: stage.addressing for stage in self.graph}
         with ThreadPoolExecutor(len(self.slots)) as pool:
             while self.running or (self.order.is_active() and not self.failures):
                 ready += self.order.get_ready()
-                ready.sort(key=lambda stage: (-depth(stage), stage.addressing))
+                ready.sort(key=lambda stage: (stage not in first, -depth(stage), names[stage]))
                 if ready and self.slots and not self.failures:
                     self._start(Attempt(self.repo, ready.pop(0)), pool)
                     continue
@@ -72,7 +86,7 @@ class Scheduler:
         self.visited += 1
         count = f"[{self.visited}/{len(self.graph)}]"
         with self._noting_failure(attempt):
-            if not is_stale(self.repo, stage):
+            if not is_stale(stage):
                 self.order.done(stage)
             elif not stage.cmd:  # Data under `dvc add` or `dvc import`.
                 self.repo.reproduce(stage.addressing, single_item=True)

@@ -1,4 +1,4 @@
-"""How CMS levels learn from a document while the model reads it."""
+"""Test-time training: how CMS levels learn from the document that is being scored."""
 
 from lpcsm.config.base import Positive, Section
 from lpcsm.config.model import Periods
@@ -8,4 +8,4 @@ class Adaptation(Section):
     periods: Periods
     """A level whose period is None never updates."""
     rate: Positive = 0.03
-    """The length of a step, as a share of the length of the matrix that takes it."""
+    """The learning rate: a step's Frobenius norm, as a share of its matrix's."""

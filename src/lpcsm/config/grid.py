@@ -1,6 +1,6 @@
 """`ablation`: which models are trained."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -45,3 +45,15 @@ class CmsGrid(Section):
 
     reading: Names
     meta: Names
+    continual: Annotated[list[Literal["full"]], Field(max_length=1)]
+    tradeoff: Annotated[
+        list[Literal["linear"]], Field(max_length=1)
+    ]  # Its memory; it has no model.
+
+
+class Tasks(Section):
+    """Each task of `use`, with its settings, runs on these stages' models, of every seed."""
+
+    stages: Annotated[list[Literal["a", "b", "c"]], AfterValidator(distinct)]
+    variants: Names
+    use: dict[Name, dict[str, Any]]

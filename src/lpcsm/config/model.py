@@ -1,23 +1,49 @@
 """`model`: the sizes and switches of the network. A variant overrides some of them."""
 
-from pathlib import Path
-from typing import Annotated, Literal, Self
+import math
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from lpcsm import plugins
 from lpcsm.config.base import Count, NonNegative, Positive, Section, Share, validate
+from lpcsm.errors import InputError
 
 Periods = Annotated[tuple[Count | None, ...], Field(min_length=1, max_length=16)]
 """In tokens, one for each level of the Continuum Memory System."""
 
 
-def _known_memory(name: str) -> str:
-    """Each `model/NAME_memory.py` is a choice, so a new memory takes one module and no list."""
-    modules = (Path(__file__).parents[1] / "model").glob("*_memory.py")
-    known = sorted({path.stem.removesuffix("_memory") for path in modules} - {"fast"} | {"none"})
-    if name not in known:
-        raise ValueError(f"should be one of {', '.join(known)}")
-    return name
+NONE = "none"  # In place of a slow memory.
+
+
+class Choice(NamedTuple):
+    """A mixer or a memory, written as `NAME` or as `{name: NAME, SETTING: VALUE, ...}`."""
+
+    name: str
+    settings: dict[str, Any]
+
+
+def _choices(value: Any) -> list[Choice]:
+    """A list gives one for each block in turn, and repeats if there are more blocks."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    entries = [dict(entry) if isinstance(entry, dict) else {"name": entry} for entry in entries]
+    return [Choice(entry.pop("name", None), entry) for entry in entries]
+
+
+def _known_parts(value: Any) -> Any:
+    if not (names := [name for name, _ in _choices(value)]) or not all(
+        isinstance(n, str) for n in names
+    ):
+        raise ValueError("should be a name, a mapping with a `name`, or a list of those")
+    try:
+        for name in {*names} - {NONE}:
+            plugins.find("mixers", name)
+    except InputError as error:
+        raise ValueError(str(error)) from None
+    return value
+
+
+Parts = Annotated[str | dict[str, Any] | list[str | dict[str, Any]], BeforeValidator(_known_parts)]
 
 
 class ModelConfig(Section):
@@ -25,12 +51,13 @@ class ModelConfig(Section):
     blocks: Annotated[Count, Field(le=256)]
     heads: Count
     feed_forward: Count
+    mixer: Parts = "attention"
     window: Count | None
     key_mix: bool = True
     embedding_std: Positive = 0.02
 
     fast_memory: bool = True
-    slow_memory: Annotated[str, AfterValidator(_known_memory)] = "vector"
+    slow_memory: Parts = "vector"
     chunk: Count = 64
     novelty: Literal["ont", "gain", "none"] = "ont"
     novelty_gain: NonNegative = 0.5
@@ -53,10 +80,27 @@ class ModelConfig(Section):
 
     match_size: Literal["blocks", "feed_forward", "none"] = "none"
 
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def mixer_at(self, block: int) -> Choice:
+        return (choices := _choices(self.mixer))[block % len(choices)]
+
+    def memory_at(self, block: int) -> Choice:
+        return (choices := _choices(self.slow_memory))[block % len(choices)]
+
     @property
-    def attention_reach(self) -> int | None:
-        """No token farther back than this can matter through attention alone."""
-        return None if self.window is None else self.blocks * self.window
+    def period(self) -> int:
+        """After so many blocks, the choices of mixer and memory repeat."""
+        return math.lcm(len(_choices(self.mixer)), len(_choices(self.slow_memory)))
+
+    @property
+    def mixer_names(self) -> list[str]:
+        return sorted({name for name, _ in _choices(self.mixer)})
+
+    @property
+    def memory_names(self) -> list[str]:
+        return sorted({name for name, _ in _choices(self.slow_memory)} - {NONE})
 
     @property
     def has_controller(self) -> bool:
@@ -78,7 +122,9 @@ class ModelConfig(Section):
     def _sizes_fit(self) -> Self:
         if self.width % (2 * self.heads):
             raise ValueError("width must be a multiple of twice heads, for rotary positions")
-        if self.slow_memory == "associative" and self.width % self.memory_heads:
+        if NONE in self.mixer_names:
+            raise ValueError("every block needs a mixer")
+        if "associative" in self.memory_names and self.width % self.memory_heads:
             raise ValueError("width must be a multiple of memory_heads")
         if self.has_controller and self.width % self.channel_groups:
             raise ValueError("width must be a multiple of channel_groups")

@@ -2,24 +2,30 @@
 
 import math
 from collections.abc import Container, Iterable
+from itertools import product
 from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
+from ruamel.yaml import YAML
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import Section, read_yaml, validate
+from lpcsm.config.claims import Hypothesis
 from lpcsm.config.cms import Continual, Tradeoff
 from lpcsm.config.data import Data, TokenizerConfig
 from lpcsm.config.episodes import Episodes
-from lpcsm.config.grid import Ablation, CmsGrid, Subgrid
+from lpcsm.config.grid import Ablation, CmsGrid, Name, Subgrid, Tasks
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import Positions, ProbeConfig
 from lpcsm.config.reading import Reading
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
-from lpcsm.layout import BASE
+from lpcsm.config.variants import Recipe, model_of, with_overrides
+from lpcsm.layout import BASE, ROUTES, Run
+from lpcsm.presets import render
+from lpcsm.results import SHAPES, list_runs
 
 
 class Budgets(Section):
@@ -58,16 +64,31 @@ class Study(Section):
     probe: ProbeConfig
     recall: Recall
     cms: Cms
+    tasks: Tasks
+    claims: dict[Name, Hypothesis]
     runtime: Runtime
     tracking: Tracking
     resume: Resume
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return validate(cls, read_yaml(path))
+        """Of a whole file, or of a preset that extends another."""
+        values = read_yaml(path)
+        return validate(cls, YAML(typ="safe").load(render(path)) if "extends" in values else values)
 
     def variant(self, name: str) -> ModelConfig:
-        return self.model.override(self.ablation.variants[name], f"ablation.variants.{name}")
+        return model_of(
+            {"model": self.model, "ablation": {"variants": self.ablation.variants}}, name
+        )
+
+    def recipe(self, variant: str, stage: str) -> Recipe:
+        usual = Recipe(getattr(self.train, stage), self.optimizer, self.loss)
+        key = f"ablation.variants.{variant}"
+        return with_overrides(usual, stage, self.ablation.variants[variant], key)
+
+    @property
+    def runs(self) -> dict[str, list[Run]]:
+        return list_runs(self.ablation, self.recall.grid, self.cms.grid, self.tasks)
 
     @model_validator(mode="after")
     def _grids_agree(self) -> Self:
@@ -87,16 +108,46 @@ class Study(Section):
             ("recall.episodes.answer_weight_by_variant", weighted, "variants", grid.variants),
             ("cms.grid.reading", cms.reading, "variants", grid.variants),
             ("cms.grid.meta", cms.meta, "variants", grid.variants),
+            ("tasks.variants", self.tasks.variants, "variants", grid.variants),
         ]
+        if {*self.tasks.stages} - {"a"}:
+            subsets.append(("tasks.variants", self.tasks.variants, "continued", grid.continued))
         for key, listed, whole, known in subsets:
             if unknown := [str(entry) for entry in listed if entry not in known]:
                 raise ValueError(f"{key} lists {', '.join(unknown)}, which ablation.{whole} lacks")
         return self
 
     @model_validator(mode="after")
+    def _additions_fit(self) -> Self:
+        for variant, stage in product(self.ablation.variants, ROUTES):
+            self.recipe(variant, stage)
+        if taken := self.tasks.use.keys() & {
+            "train",
+            "runs",
+            "claims",
+            "curve",
+            "val_loss",
+            "recall",
+            "verdicts",
+            *SHAPES,
+        }:
+            raise ValueError(f"tasks.use.{taken.pop()}: the study's own results have that name")
+        for name, claim in self.claims.items():
+            if claim.variant == claim.control:
+                raise ValueError(f"claims.{name}: variant and control must differ")
+            evaluated = {run[:2] for run in self.runs.get(claim.task or "train", [])}
+            for variant in (claim.variant, claim.control):
+                if (claim.stage, variant) not in evaluated:
+                    raise ValueError(
+                        f"claims.{name}: the grids give `{variant}` no {claim.measure} "
+                        f"in stage {claim.stage}"
+                    )
+        return self
+
+    @model_validator(mode="after")
     def _budgets_fit(self) -> Self:
         variants = map(self.variant, self.ablation.variants)
-        chunk = max((v.chunk for v in variants if v.slow_memory != "none"), default=0)
+        chunk = max((v.chunk for v in variants if v.memory_names), default=0)
         for stage, budget in self.train:
             if stage != "continual" and budget.rows % self.runtime.world_size:
                 raise ValueError(

@@ -11,12 +11,12 @@ from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.splitting import with_levels
-from lpcsm.training.reader import Reader
+from lpcsm.training.test_time import DocumentScorer
 
 TOGETHER = 16  # Documents read side by side.
 
 Scored = tuple[int, np.ndarray, np.ndarray]
-"""A stretch of one document: the position of its first token, its tokens and their losses."""
+"""A piece of one document: the position of its first token, its tokens and their losses."""
 
 
 def score_documents(
@@ -27,28 +27,30 @@ def score_documents(
         model = with_levels(model, [None] * len(adaptation.periods)).requires_grad_(False)
     streams = map(iter, documents)
     while group := list(islice(streams, TOGETHER)):
-        yield from _score_together(Reader(model, len(group), adaptation), group)
+        yield from _score_together(DocumentScorer(model, len(group), adaptation), group)
 
 
-def _score_together(reader: Reader, streams: list[Iterator[int]]) -> Iterator[Scored]:
+def _score_together(scorer: DocumentScorer, streams: list[Iterator[int]]) -> Iterator[Scored]:
     last = np.full(len(streams), END)
     while True:
-        start, room = reader.position, reader.room
+        start, room = scorer.position, scorer.room
         pieces = [np.fromiter(islice(stream, room), np.int64) for stream in streams]
         rows = np.full((len(pieces), 1 + max(map(len, pieces))), END)
         if rows.shape[1] == 1:
             return
         for row, before, piece in zip(rows, last, pieces, strict=True):
             row[: 1 + len(piece)] = before, *piece
-        tokens = torch.from_numpy(rows).to(reader.model.device)
-        scores = reader.score(tokens[:, :-1], tokens[:, 1:])[1].detach().double().cpu().numpy()
+        tokens = torch.from_numpy(rows).to(scorer.model.device)
+        scores = scorer.score(tokens[:, :-1], tokens[:, 1:])[1].detach().double().cpu().numpy()
         for piece, losses in zip(pieces, scores, strict=True):
             if not np.isfinite(losses[: len(piece)]).all():
-                raise InputError("the loss is not finite; if adapting, lower the rate")
+                raise InputError(
+                    "the loss is not finite; if adapting, lower the learning rate, `rate`"
+                )
             yield start, piece, losses[: len(piece)]
 
         going = np.array([len(piece) == room for piece in pieces])
         if not going.any():
             return
-        reader.advance(None if going.all() else torch.from_numpy(going.nonzero()[0]))
+        scorer.advance(None if going.all() else torch.from_numpy(going.nonzero()[0]))
         streams, last = list(compress(streams, going)), rows[going, -1]

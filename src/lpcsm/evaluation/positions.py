@@ -41,7 +41,7 @@ def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict
 
 
 def by_position(losses: np.ndarray, documents: int) -> list[dict[str, float]]:
-    """The mean loss in stretches of doubling length, each named by the position that ends it."""
+    """The mean loss in bins of doubling length, each named by the position that ends it."""
     rows: list[dict[str, float]] = []
     start = 0
     while start < len(losses):

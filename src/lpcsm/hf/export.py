@@ -22,7 +22,7 @@ def export(model: LanguageModel, folder: Path) -> None:
     settings = {
         "network": model.config.model_dump(),
         "vocab_size": len(model.tokenizer),
-        "max_position_embeddings": POSITIONS if model.config.window else model.trained_length,
+        "max_position_embeddings": POSITIONS if model.has_bounded_state else model.trained_length,
         "bos_token_id": END,
         "eos_token_id": END,
         "pad_token_id": END,

@@ -15,6 +15,7 @@ from lpcsm.hf.padding import LpcsmCache, read_without_padding
 from lpcsm.inference.decoding import ending_where_due
 from lpcsm.inference.precision import fast_kernels
 from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.mixers.base import Part
 from lpcsm.model.state import State
 
 IGNORED_LABEL = -100
@@ -91,8 +92,8 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
             return input_ids
         if inputs_embeds is None or input_ids is not None:
             raise ValueError("give exactly one of input_ids and inputs_embeds")
-        if self.model.config.slow_memory not in ("vector", "none"):
-            raise ValueError("inputs_embeds: this model's slow memory needs the tokens themselves")
+        if any(isinstance(part, Part) and part.reads_tokens for part in self.model.modules()):
+            raise ValueError("inputs_embeds: a part of this model needs the tokens themselves")
         return inputs_embeds.new_zeros(inputs_embeds.shape[:2], dtype=torch.long)
 
     def _read(

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 
 from lpcsm.data.tokenizer import END
 from lpcsm.evaluation.self_check import relative_error
-from lpcsm.model.cache import as_ring
+from lpcsm.model.block import Block
 from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.model.state import State
 from lpcsm.ops.precision import widen
@@ -38,9 +39,9 @@ def ending_where_due(logits: Tensor, stop_logits: Tensor) -> Tensor:
 def with_bfloat16_matrices(model: LanguageModel) -> LanguageModel:
     """A copy that computes the same under autocast, but need not cast its weights at each token."""
     matrices = [module.weight for module in model.modules() if isinstance(module, nn.Linear)]
-    cast = {id(x): nn.Parameter(x.detach().bfloat16()) for x in (model.embedding, *matrices)}
+    narrow = {id(x): nn.Parameter(x.detach().bfloat16()) for x in (model.embedding, *matrices)}
     shared = {id(tokenizer): tokenizer} if (tokenizer := getattr(model, "tokenizer", None)) else {}
-    return deepcopy(model, cast | shared)
+    return deepcopy(model, narrow | shared)
 
 
 class Decoder:
@@ -73,16 +74,16 @@ class GraphedDecoder(Decoder):
         return logits
 
     def _hold(self, state: State) -> None:
-        window, position = self.model.config.window, state.position
-        self._full_at = None if window else position + ROOM
+        position = state.position
+        self._full_at = None if self.model.has_bounded_state else position + ROOM
         blocks = tuple(
             {
                 name: tuple(x.clone() for x in part)
-                for name, part in block.items()
-                if name != "attention"
+                for name, part in carried.items()
+                if name != "mixer"
             }
-            | {"attention": _in_ring(block["attention"], position, window or position + ROOM)}
-            for block in state.blocks
+            | {"mixer": cast(Block, block).mixer.fixed_state(carried["mixer"], position, ROOM)}
+            for block, carried in zip(self.model.blocks, state.blocks, strict=True)
         )
         clock = torch.tensor(position, device=self.model.device)
         self.state = replace(state, blocks=blocks, clock=clock)
@@ -96,13 +97,8 @@ class GraphedDecoder(Decoder):
         return {"logits": next_logits(output)}
 
 
-def _in_ring(carried: tuple[Tensor, ...], position: int, size: int) -> tuple[Tensor, ...]:
-    last_key, keys, values = carried[:3]
-    return last_key.clone(), as_ring(keys, position, size), as_ring(values, position, size)
-
-
 def _period(model: LanguageModel) -> int:
-    return 1 if model.config.slow_memory == "none" else model.config.chunk
+    return model.config.chunk if model.config.memory_names else 1
 
 
 def warm_up_tokens(model: LanguageModel) -> int:

@@ -19,13 +19,14 @@ class Level(nn.Module):
         self.down = matrix(hidden, width, zero=True)
         self.share = nn.Parameter(torch.ones(1)) if weighted else None
         if period is not None:
-            # Buffers, so that a checkpoint keeps them and the next stage goes on from there.
+            # The accumulated gradient, its tokens and their learning rates. They are buffers, under
+            # the names that checkpoints have, so that the next stage goes on from there.
             self.gathered = nn.Buffer(torch.zeros(sum(p.numel() for p in self.parameters())))
             self.gathered_tokens = nn.Buffer(torch.tensor(0))
             self.gathered_rate = nn.Buffer(torch.tensor(0.0))
 
     def forward(self, h: Tensor) -> Tensor:
-        # Not `self.up(h)`: while reading, each row of the batch has matrices of its own.
+        # Not `self.up(h)`: in test-time training, each row of the batch has matrices of its own.
         active = F.relu(h @ self.up.weight.mT)
         output = (active * active) @ self.down.weight.mT
         return output if self.share is None else self.share.to(output.dtype) * output

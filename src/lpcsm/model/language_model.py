@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -68,9 +69,19 @@ class LanguageModel(nn.Module):
     def device(self) -> torch.device:
         return self.embedding.device
 
+    @property
+    def attention_reach(self) -> int | None:
+        """No token farther back can matter through the mixers' direct view; None is all."""
+        reaches = [cast(Block, block).mixer.reach for block in self.blocks]
+        return None if None in reaches else sum(filter(None, reaches))
+
+    @property
+    def has_bounded_state(self) -> bool:
+        return self.attention_reach is not None
+
     def start(self, length: int) -> State:
         """The state in which to begin `length` tokens: it fits full attention to longer texts."""
-        if self.config.window is None and 0 < self.trained_length < length:
+        if not self.has_bounded_state and 0 < self.trained_length < length:
             return State(stretch=length / self.trained_length)
         return State()
 
@@ -112,7 +123,7 @@ class LanguageModel(nn.Module):
             hidden=hidden,
             embedding=self.embedding,
             stop_logits=None if self.stop_head is None else self.stop_head(hidden),
-            signals={name: torch.stack([of[name] for of in measured]) for name in measured[0]},
+            signals=_by_block(measured),
             state=state.after(tokens.shape[1], tuple(carried)),
         )
 
@@ -125,6 +136,15 @@ def _run_block(
 ) -> tuple[Tensor, BlockState, Signals]:
     x, state, signals = block(x, state, place)
     return x, state if keep_state else {}, signals
+
+
+def _by_block(measured: list[Signals]) -> Signals:
+    """Where blocks differ, a signal is that of the blocks which give it as the first one does."""
+    shapes = {name: x.shape for signals in reversed(measured) for name, x in signals.items()}
+    return {
+        name: torch.stack([of[name] for of in measured if name in of and of[name].shape == shape])
+        for name, shape in shapes.items()
+    }
 
 
 def _first_gain(config: ModelConfig, vocabulary: int) -> float:

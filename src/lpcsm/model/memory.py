@@ -1,27 +1,20 @@
 """Both memories, and the gated read that fuses them."""
 
-from importlib import import_module
-
 import torch
 from torch import Tensor, nn
 
-from lpcsm.config.model import ModelConfig
+from lpcsm.config.model import NONE, Choice, ModelConfig
 from lpcsm.model.fast_memory import FastMemory
+from lpcsm.model.mixers.base import SlowMemory, build
 from lpcsm.model.parts import Signals, matrix
 from lpcsm.model.state import BlockState, Place
 
 
-def _slow_memory(config: ModelConfig) -> nn.Module:
-    """`slow_memory: vector` is the class `VectorMemory` of `vector_memory.py`, and so on."""
-    module = import_module(f"lpcsm.model.{config.slow_memory}_memory")
-    return getattr(module, config.slow_memory.title().replace("_", "") + "Memory")(config)
-
-
 class Memory(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
+    def __init__(self, config: ModelConfig, slow: Choice) -> None:
         super().__init__()
         self.fast = FastMemory(config) if config.fast_memory else None
-        self.slow = None if config.slow_memory == "none" else _slow_memory(config)
+        self.slow = None if slow.name == NONE else build(SlowMemory, slow, config)
         contents = config.width * (config.fast_memory + (self.slow is not None))
         self.query = matrix(config.width, contents)
         self.fuse = matrix(contents, config.width)

@@ -14,3 +14,8 @@ def matrix(inputs: int, outputs: int, *, zero: bool = False) -> nn.Linear:
     layer = nn.Linear(inputs, outputs, bias=False)
     nn.init.normal_(layer.weight, std=0.0 if zero else inputs**-0.5)
     return layer
+
+
+def matrix_flops(module: nn.Module) -> float:
+    """Of one token through each of the module's matrices, once."""
+    return 2 * sum(x.weight.numel() for x in module.modules() if isinstance(x, nn.Linear))

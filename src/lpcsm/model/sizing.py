@@ -1,4 +1,6 @@
-"""Give a variant as many parameters as the model that it is compared with."""
+"""A model's size and arithmetic, from its config; and variants of the size of their control."""
+
+from functools import cache
 
 from lpcsm.config.model import ModelConfig
 from lpcsm.errors import InputError
@@ -7,26 +9,46 @@ from lpcsm.model.language_model import LanguageModel, count_parameters
 from lpcsm.model.uninitialised import uninitialised
 
 
+@cache
+def _one_of_each_block(config: ModelConfig) -> list[Block]:
+    with uninitialised():
+        unfixed = config.override({"fixed_ratios": None})
+        # On the meta device they keep their shapes and hold no memory.
+        return [Block(unfixed, index).to("meta") for index in range(config.period)]
+
+
+def blocks_of(config: ModelConfig, count: int | None = None) -> list[Block]:
+    """The model's blocks, or the first `count` that it would have. They have no weights."""
+    kinds = _one_of_each_block(config)
+    return [kinds[index % len(kinds)] for index in range(count or config.blocks)]
+
+
 def parameters_of(config: ModelConfig, vocabulary: int) -> int:
     with uninitialised():
         shallow = LanguageModel(config.override({"blocks": 1, "fixed_ratios": None}), vocabulary=1)
-    rest = (config.blocks - 1) * _block_parameters(config) + (vocabulary - 1) * config.width
-    return count_parameters(shallow) + rest
+    later_blocks = sum(map(count_parameters, blocks_of(config)[1:]))
+    return count_parameters(shallow) + later_blocks + (vocabulary - 1) * config.width
 
 
-def _block_parameters(config: ModelConfig) -> int:
-    with uninitialised():
-        return count_parameters(Block(config, 0))
+def forward_flops(config: ModelConfig, vocabulary: int, length: int) -> float:
+    """Per token, in a row of `length`. Training takes three times as many."""
+    return sum(block.flops(length) for block in blocks_of(config)) + 2 * vocabulary * config.width
+
+
+def has_growing_state(config: ModelConfig) -> bool:
+    return any(block.mixer.reach is None for block in blocks_of(config))
 
 
 def match_size(variant: ModelConfig, base: ModelConfig) -> ModelConfig:
     """Follow `variant.match_size`: choose its depth if it may, then its feed-forward width."""
     if variant.match_size == "none":
         return variant
-    wanted = base.blocks * _block_parameters(base)
-    per_block = _block_parameters(variant)
-    blocks = max(1, round(wanted / per_block)) if variant.match_size == "blocks" else variant.blocks
-    hidden = variant.feed_forward + (wanted / blocks - per_block) / (2 * variant.width)
+    wanted, blocks = sum(map(count_parameters, blocks_of(base))), variant.blocks
+    if variant.match_size == "blocks":
+        period = sum(map(count_parameters, blocks_of(variant, variant.period)))
+        blocks = max(1, round(wanted / period * variant.period))
+    lacking = wanted - sum(map(count_parameters, blocks_of(variant, blocks)))
+    hidden = variant.feed_forward + lacking / blocks / (2 * variant.width)
     step = max(1, variant.width // 12)  # 64 at width 768, which suits a GPU's matrix units.
     step = 1 << (step.bit_length() - 1)
     if hidden < step:

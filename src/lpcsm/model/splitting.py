@@ -13,7 +13,7 @@ from lpcsm.model.language_model import LanguageModel
 
 @torch.no_grad()
 def with_levels(model: LanguageModel, periods: Sequence[int | None]) -> LanguageModel:
-    """A copy whose levels have these training periods, and have gathered nothing.
+    """A copy whose levels have these training periods, and have accumulated no gradient.
 
     An MLP is a sum over its hidden units, so one level can be cut into several side by side.
     """

@@ -11,9 +11,10 @@ from lpcsm.config.runtime import Runtime
 from lpcsm.config.train import LossWeights, OptimizerConfig
 from lpcsm.data.batches import TextBatches
 from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.mixers import attention  # noqa: F401 (so that the stage depends on its code)
 from lpcsm.training.step import Step
 
-VOCABULARY, LENGTH, RATE = 16, 8, 0.01
+VOCABULARY, LENGTH, LR = 16, 8, 0.01
 
 
 def count_updates(periods: list[int], steps: int) -> list[dict[str, float]]:
@@ -39,7 +40,7 @@ def count_updates(periods: list[int], steps: int) -> list[dict[str, float]]:
 
     history = [weights()]
     for index in range(steps):
-        step(batches(index), RATE)
+        step(batches(index), LR)
         history.append(weights())
     updates = torch.stack(history).diff(dim=0).ne(0).any(-1).sum(0).tolist()
     moved = (history[-1] - history[0]).norm(dim=-1).tolist()

@@ -12,12 +12,12 @@ def ladder(
     model: ModelConfig,
     optimizer: OptimizerConfig,
     batch_tokens: int,
-    reading_periods: Sequence[int | None] = (),
+    test_time_periods: Sequence[int | None] = (),
 ) -> list[list[Component]]:
     """Frequencies are updates a token."""
     components = [*_in_context(model)]
-    for period in dict.fromkeys(filter(None, reading_periods)):
-        components.append(Component(f"CMS level {period:,} (reading)", 1 / period))
+    for period in dict.fromkeys(filter(None, test_time_periods)):
+        components.append(Component(f"CMS level {period:,} (test time)", 1 / period))
     components += _trained("weights", batch_tokens, optimizer, has_vectors=True)
     for period in dict.fromkeys(filter(None, model.cms_periods)):
         components += _trained(f"CMS level {period:,}", period, optimizer, model.weighs_levels)
@@ -31,14 +31,13 @@ def describe_period(frequency: float) -> str:
 
 
 def _in_context(model: ModelConfig) -> Iterator[Component]:
-    yield Component("attention", math.inf)
+    for name in model.mixer_names:  # All but attention keep a state that each token updates.
+        yield Component(name, math.inf if name == "attention" else 1)
     if model.fast_memory:
         yield Component("fast memory", 1)
-    if model.slow_memory != "none":
-        summarises = model.fast_memory and model.slow_memory == "vector"
-        yield Component(
-            f"{model.slow_memory} memory", 1 / model.chunk, ("fast memory",) * summarises
-        )
+    for name in model.memory_names:
+        summarises = model.fast_memory and name == "vector"
+        yield Component(f"{name} memory", 1 / model.chunk, ("fast memory",) * summarises)
 
 
 def _trained(

@@ -10,19 +10,19 @@ TEST_INPUTS = 1000
 Matrix = NDArray[np.float64]
 
 
-def forget_and_learn(period: int, rate: float, seed: int) -> dict[str, float]:
+def forget_and_learn(period: int, lr: float, seed: int) -> dict[str, float]:
     """The rise in the first map's error, and the second map's final error."""
     generator = np.random.default_rng(seed)
     maps = generator.normal(0, SIZE**-0.5, (2, SIZE, SIZE))
     fresh = _unit_inputs(generator, TEST_INPUTS)
-    memory, gathered = np.zeros((SIZE, SIZE)), np.zeros((SIZE, SIZE))
+    memory, accumulated = np.zeros((SIZE, SIZE)), np.zeros((SIZE, SIZE))
     errors = []
     for phase, target in enumerate(maps):
         for count, x in enumerate(_unit_inputs(generator, INPUTS), 1 + phase * INPUTS):
-            gathered += np.outer(x, x @ (memory - target))
+            accumulated += np.outer(x, x @ (memory - target))
             if count % period == 0:
-                memory -= rate * gathered / period
-                gathered[:] = 0
+                memory -= lr * accumulated / period
+                accumulated[:] = 0
         errors.append(np.linalg.norm(fresh @ (memory - maps), axis=-1).mean(-1))
     return {"forgetting": errors[1][0] - errors[0][0], "second_error": errors[1][1]}
 

@@ -24,7 +24,13 @@ def delta_rule(
         gram = weighted @ key
         # A step of at most 1 / |gram| never overshoots.
         step = gram.square().sum((-2, -1), keepdim=True).clamp_min(1).rsqrt()
-        return _Recurrence.apply(step * gram, step * cross, decay, start)
+        return matrix_recurrence(step * gram, step * cross, decay, start)
+
+
+def matrix_recurrence(gram: Tensor, cross: Tensor, decay: Tensor, start: Tensor) -> Tensor:
+    """`delta_recurrence`, with its gradient."""
+    with torch.autocast(gram.device.type, enabled=False):
+        return _Recurrence.apply(gram, cross, decay, start)
 
 
 @with_kernel(lambda gram, cross, *_: cross.new_empty(cross.shape))

@@ -11,28 +11,28 @@ from lpcsm.ops.precision import widen
 NORM_EPSILON = 1e-6
 
 
-def rms_norm(x: Tensor) -> Tensor:
+def rms_norm(x: Tensor, epsilon: float = NORM_EPSILON) -> Tensor:
     if x.is_cpu and torch.is_grad_enabled():
-        return x * inverse_rms(x).to(x.dtype)
-    return F.rms_norm(x, x.shape[-1:], eps=NORM_EPSILON)
+        return x * inverse_rms(x, epsilon).to(x.dtype)
+    return F.rms_norm(x, x.shape[-1:], eps=epsilon)
 
 
-def inverse_rms(x: Tensor) -> Tensor:
+def inverse_rms(x: Tensor, epsilon: float = NORM_EPSILON) -> Tensor:
     """[..., 1]: the factor by which `rms_norm` scales `x`."""
-    return _InverseRms.apply(x)
+    return _InverseRms.apply(x, epsilon)
 
 
 class _InverseRms(torch.autograd.Function):
     """Autograd would differentiate each step, with several times the passes over memory."""
 
     @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, epsilon: float) -> Tensor:
         norm = torch.linalg.vector_norm(widen(x), dim=-1, keepdim=True)
-        scale = (norm * norm / x.shape[-1] + NORM_EPSILON).rsqrt()
+        scale = (norm * norm / x.shape[-1] + epsilon).rsqrt()
         ctx.save_for_backward(x, scale)
         return scale
 
     @staticmethod
-    def backward(ctx: Any, d_scale: Tensor) -> Tensor:
+    def backward(ctx: Any, d_scale: Tensor) -> tuple[Tensor, None]:
         x, scale = ctx.saved_tensors
-        return x * (d_scale * scale**3 / -x.shape[-1]).to(x.dtype)
+        return x * (d_scale * scale**3 / -x.shape[-1]).to(x.dtype), None

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lpcsm.ops.dispatch import empty_like, with_kernel
 
-EMPTY = 1e-12  # A state whose squared length is below this holds no direction to protect.
+EMPTY = 1e-12  # A state whose squared norm is below this holds no direction to protect.
 
 
 def novelty(summary: Tensor, state: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def ont_backward(
     energy = _dot(befores, befores).clamp_min(EMPTY)
     overlap = _dot(summaries, befores) / energy
     candidates = ont(summaries, befores, alpha).tanh()
-    slope = (1 - keeps) * (1 - candidates.square())  # Of the new state, in ONT's result.
+    slope = (1 - keeps) * (1 - candidates.square())  # The new state's derivative by ONT's result.
     to_dot = -alpha * slope * befores / energy
     # The old state acts on the new one channel by channel, and through ONT's two dot products.
     direct = keeps - alpha * overlap * slope

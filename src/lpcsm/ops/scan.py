@@ -22,6 +22,11 @@ def gated_scan(gate: Tensor, value: Tensor, start: Tensor) -> Tensor:
     return _GatedAverage.apply(widen(gate), bounded, start)
 
 
+def linear_scan(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
+    """`linear_recurrence`, with its gradient."""
+    return _Linear.apply(decay, update, start)
+
+
 @with_kernel(lambda decay, update, start: update.new_empty(update.shape))
 def linear_recurrence(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
     """`f_t = decay_t f_{t-1} + update_t`, for all spans at once, from the state before each."""
@@ -44,7 +49,7 @@ def linear_recurrence(decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
 
 
 class _GatedAverage(torch.autograd.Function):
-    """The gradient of a gated average is another, run backwards."""
+    """Its gradient needs no states but those that it returned."""
 
     @staticmethod
     def forward(ctx: Any, gate: Tensor, value: Tensor, start: Tensor) -> Tensor:
@@ -65,20 +70,19 @@ class _GatedAverage(torch.autograd.Function):
 def _sum_backwards(decay: Tensor, d_states: Tensor) -> Tensor:
     """`g_t = d_states_t + decay_{t+1} g_{t+1}`."""
     # Rolled, the first decay comes round to meet the zero state after the last token.
-    return _Linear.apply(decay.roll(-1, 1).flip(1), d_states.flip(1)).flip(1)
+    zero = torch.zeros_like(d_states[:, 0])
+    return linear_scan(decay.roll(-1, 1).flip(1), d_states.flip(1), zero).flip(1)
 
 
 class _Linear(torch.autograd.Function):
-    """`linear_recurrence` from zero. Only a second derivative of the average needs its gradient."""
-
     @staticmethod
-    def forward(ctx: Any, decay: Tensor, update: Tensor) -> Tensor:
-        states = linear_recurrence(decay, update, torch.zeros_like(update[:, 0]))
-        ctx.save_for_backward(decay, states)
+    def forward(ctx: Any, decay: Tensor, update: Tensor, start: Tensor) -> Tensor:
+        states = linear_recurrence(decay, update, start)
+        ctx.save_for_backward(decay, states, start)
         return states
 
     @staticmethod
-    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor]:
-        decay, states = ctx.saved_tensors
+    def backward(ctx: Any, d_states: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        decay, states, start = ctx.saved_tensors
         total = _sum_backwards(decay, d_states)
-        return total * delay(states, None)[0], total
+        return total * delay(states, start[:, None])[0], total, total[:, 0] * decay[:, 0]

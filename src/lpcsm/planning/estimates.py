@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from lpcsm.benchmark.flops import forward_flops
 from lpcsm.benchmark.measure import random_batch, timed
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
@@ -11,6 +10,7 @@ from lpcsm.config.train import OptimizerConfig
 from lpcsm.files import read_json
 from lpcsm.layout import BASE, DATA
 from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.sizing import forward_flops
 from lpcsm.planning.shrinking import kinds_of_part
 from lpcsm.planning.workload import Cell, Work, model_of, work_of
 from lpcsm.reporting.markup import table

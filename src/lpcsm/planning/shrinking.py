@@ -9,6 +9,7 @@ from lpcsm.config.data import CORPORA, Corpus
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.study import Study
 from lpcsm.layout import BASE
+from lpcsm.model.sizing import has_growing_state
 from lpcsm.runtime.device import micro_batch_rows
 
 STEPS = {"cpu": 3, "cuda": 12}  # Most of them must come after the warm-up.
@@ -79,7 +80,10 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
             seen |= new
     cms["reading"], cms["meta"] = cms["reading"][:1], cms["meta"][:1]
     recall["variants"] = [n for n in recall["variants"] if n in chosen] or recall["variants"][:1]
-    chosen += [*recall["variants"], *cms["reading"], *cms["meta"]]
+    tasks = params["tasks"]
+    tasks |= {"stages": tasks["stages"][:1], "variants": tasks["variants"][:1]}
+    chosen += [*recall["variants"], *cms["reading"], *cms["meta"], *tasks["variants"]]
+    params["claims"] = {}  # They may be about variants that are left out.
     grid["variants"] = {name: grid["variants"][name] for name in chosen}
     grid["continued"] = [name for name in grid["continued"] if name in chosen]
     grid["seeds"] = recall["seeds"] = recall["seeds"][:1]
@@ -89,6 +93,6 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
 
 
 def kinds_of_part(config: ModelConfig) -> set[str]:
-    kinds = {"window" if config.window else "full attention"}
-    kinds |= {f"{config.slow_memory} memory"} - {"none memory"}
+    kinds = {*config.mixer_names, *config.memory_names}
+    kinds |= {"growing state"} if has_growing_state(config) else set()
     return kinds | ({config.cms_arrangement} if len(config.cms_periods) > 1 else set())

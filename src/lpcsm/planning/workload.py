@@ -3,13 +3,12 @@
 from functools import cache
 from typing import NamedTuple
 
-from lpcsm.benchmark.flops import forward_flops
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import ProbeConfig
 from lpcsm.config.study import Study
 from lpcsm.evaluation.documents import TOGETHER
 from lpcsm.layout import BASE
-from lpcsm.model.sizing import match_size, parameters_of
+from lpcsm.model.sizing import forward_flops, has_growing_state, match_size, parameters_of
 from lpcsm.nested.continual import list_arms
 from lpcsm.recall.probe import CACHED_TOKENS, GROUP, list_cells
 
@@ -27,11 +26,15 @@ class Cell(NamedTuple):
 
     @property
     def variant(self) -> str:
+        if self.stage == "task":
+            return self.values[2]
         return self.values[0] if len(self.values) > 1 else BASE
 
     @property
     def arm(self) -> tuple[str, ...]:
         """Its values, but for the variant and the seed."""
+        if self.stage == "task":
+            return self.values[:1]
         return self.values if self.stage in ("corpus", "tokens") else self.values[1:-1]
 
 
@@ -82,7 +85,7 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
         cached = max(
             length * max(1, min(2 * GROUP, n, CACHED_TOKENS // length)) for n, length in rows
         )
-        held = 0 if config.window else cached * config.blocks * 2 * config.width * 2
+        held = has_growing_state(config) * cached * config.blocks * 2 * config.width * 2
         rows += [(positions.documents, positions.length)] * (route == "recall")
         scoring = sum(flops(count * length, length) for count, length in rows)
         return Work(

@@ -44,7 +44,7 @@ def _score_cell(
 ) -> Iterator[Row]:
     conditions = [cell.condition]
     if cell == Cell(cell.gap, min(config.identifiers), "standard") and "wiped" in config.conditions:
-        conditions += ["wiped"] if model.config.slow_memory != "none" else []
+        conditions += ["wiped"] if model.config.memory_names else []
     random = Random(repr((config.seed, cell.gap, cell.identifiers)))
     groups = []
     for start in range(0, config.prompts, GROUP):
@@ -65,7 +65,7 @@ def _score_cell(
             "exact_match": float(exact[0].mean()),
             "control_exact_match": float(exact[1].mean()),
             "state_bytes": round(size.mean()),
-            "attention_reach": model.config.attention_reach,
+            "attention_reach": model.attention_reach,
             "trained_length": model.trained_length,
         }
 
@@ -74,7 +74,7 @@ def _score_prompts(model: LanguageModel, prompts: Prompts, conditions: list[Cond
     """[conditions, measures, 2, prompts]: each of `_ask`'s measures, and then its control's."""
     stated, control, question, answer_at = (torch.from_numpy(x).to(model.device) for x in prompts)
     contexts = torch.cat([stated, control])
-    rows = len(contexts) if model.config.window else max(1, CACHED_TOKENS // contexts.shape[1])
+    rows = len(contexts) if model.has_bounded_state else max(1, CACHED_TOKENS // contexts.shape[1])
     parts = (x.split(rows) for x in (contexts, question.repeat(2, 1), answer_at.repeat(2, 1)))
     scores = []
     with torch.inference_mode(), autocast(model.device):

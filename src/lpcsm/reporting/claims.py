@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from lpcsm.config.claims import Hypothesis
+from lpcsm.errors import InputError
 from lpcsm.layout import BASE, FIXED_ARM
 from lpcsm.reporting.frontier import frontier_loss
 from lpcsm.reporting.paths import mixes_paths
@@ -67,8 +69,10 @@ class ProbeClaim(Claim):
         arms = [select(asked, **arm._asdict()) for arm in (self.first, self.second)]
         reach = pd.concat(arms).attention_reach.astype(float).fillna(math.inf).max()
         first, second = (a[a.gap > reach].groupby("seed")[["gain", "key_ce"]].mean() for a in arms)
+        if any(arm.empty for arm in arms):
+            return _lacking("an arm has not been probed")
         if first.empty:
-            return Evidence(first.gain, "", "no gap lies past attention's reach")
+            return _lacking("no gap lies past attention's reach")
         raw = f"key cross-entropy {first.key_ce.mean():.3f} → {second.key_ce.mean():.3f}"
         recalls = any(t_interval(arm.gain).low > 0 for arm in (first, second))
         objection = "" if recalls else "neither arm beats its control past attention's reach"
@@ -77,11 +81,49 @@ class ProbeClaim(Claim):
 
 class FrontierClaim(Claim):
     def evidence(self, tables: Tables) -> Evidence:
+        if tables.continual.empty:
+            return _lacking("the `continual` stage has no result")
         single, cms = (frontier_loss(tables.continual, kind) for kind in ("single", "cms"))
         return Evidence(cms - single, f"frontier loss {single.mean():.3f} → {cms.mean():.3f}")
 
     def compared_runs(self, tables: Tables) -> pd.DataFrame:
         return tables.continual_paths
+
+
+@dataclass(frozen=True)
+class OwnClaim(Claim):
+    """A hypothesis from params.yaml."""
+
+    hypothesis: Hypothesis
+
+    @classmethod
+    def of(cls, name: str, stated: Hypothesis) -> "OwnClaim":
+        if any(claim.id == name for claim in CLAIMS):
+            raise InputError(f"claims.{name}: one of the papers' claims has that name")
+        where = "".join(f", {key} {value}" for key, value in stated.where.items())
+        statement = (
+            f"{stated.measure} (stage {stated.stage}{where}) is {stated.direction} for "
+            f"{stated.variant} than for {stated.control}"
+        )
+        arms = Arm(stated.stage, stated.control), Arm(stated.stage, stated.variant)
+        return cls(name, statement, "", *arms, 1 if stated.direction == "higher" else -1, stated)
+
+    def evidence(self, tables: Tables) -> Evidence:
+        task, _, measure = self.hypothesis.measure.rpartition(".")
+        if task and task not in tables.evaluations:
+            return _lacking(f"`{task}` has no result")
+        rows = select(tables.evaluations[task][0] if task else tables.runs, **self.hypothesis.where)
+        first, second = (
+            select(rows, **arm._asdict()).groupby("seed")[measure].mean()
+            for arm in (self.first, self.second)
+        )
+        if first.empty or second.empty:
+            return _lacking("no row matches")
+        return Evidence(second - first, f"{measure} {first.mean():.3f} → {second.mean():.3f}")
+
+
+def _lacking(reason: str) -> Evidence:
+    return Evidence(pd.Series(dtype=float), "", reason)
 
 
 A, B, C = (Arm(stage, BASE) for stage in "abc")
@@ -120,8 +162,9 @@ CLAIMS = (
 # fmt: on
 
 
-def judge_claims(tables: Tables) -> pd.DataFrame:
-    return pd.DataFrame(_judge(claim, tables) for claim in CLAIMS)
+def judge_claims(tables: Tables, hypotheses: dict[str, Hypothesis]) -> pd.DataFrame:
+    own = [OwnClaim.of(name, stated) for name, stated in hypotheses.items()]
+    return pd.DataFrame(_judge(claim, tables) for claim in (*CLAIMS, *own))
 
 
 def decide(evidence: Evidence, sign: int) -> tuple[str, str]:
@@ -138,12 +181,12 @@ def decide(evidence: Evidence, sign: int) -> tuple[str, str]:
 
 def _judge(claim: Claim, tables: Tables) -> dict[str, Any]:
     first, second = _by_seed(tables, claim.first), _by_seed(tables, claim.second)
-    if second.empty:
-        evidence = Evidence(
-            pd.Series(dtype=float), "", f"{claim.second.variant} is not in the grid"
-        )
+    if absent := [arm for arm in (claim.second, claim.first) if _by_seed(tables, arm).empty]:
+        evidence = _lacking(f"{absent[0].variant} has no result in stage {absent[0].stage}")
     else:
         evidence = claim.evidence(tables)
+        # In a partial report, a seed may have finished in one arm only.
+        evidence = evidence._replace(differences=evidence.differences.dropna())
     interval = t_interval(evidence.differences)
     verdict, reason = decide(evidence, claim.sign)
     return {
@@ -154,6 +197,7 @@ def _judge(claim: Claim, tables: Tables) -> dict[str, Any]:
         "ci_high": interval.high,
         "verdict": verdict,
         "reason": reason,
+        "source": "params.yaml" if isinstance(claim, OwnClaim) else "papers",
         "statement": claim.statement,
         "expected_sign": claim.sign,
         "raw": evidence.raw,

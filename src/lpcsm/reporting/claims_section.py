@@ -28,22 +28,17 @@ every rate faces every single period at every rate, and not training at all is o
 
 def claims_section(tables: Tables, claims: pd.DataFrame) -> list[str]:
     base = select(tables.runs, stage="a", variant=BASE)
+    claims, own = select(claims, source="papers"), select(claims, source="params.yaml")
     first, counts = base.iloc[0], claims.verdict.value_counts()
     tally = ", ".join(
         f"{counts.get(verdict, 0)} {verdict}"
         for verdict in ("supported", "contradicted", "inconclusive")
     )
-    rows = [
-        [
-            f"`{claim.claim}`: {claim.statement}",
-            f"**{claim.verdict}**" if not claim.reason else f"{claim.verdict}: {claim.reason}",
-            claim.paper,
-            with_interval(Interval(claim.ours, claim.ci_low, claim.ci_high))
-            + MIXED * claim.mixes_paths,
-            claim.raw,
-            f"{number(claim.parameters_first, ',.0f')} → {number(claim.parameters_second, ',.0f')}",
-        ]
-        for claim in claims.itertuples()
+    own_section = [
+        "## Your claims",
+        "These are stated in `params.yaml`, and judged by the same rules. The change is in the "
+        "claim's own measure, from the control to the variant.",
+        _claims_table(own, with_paper=False),
     ]
     return [
         "## Claims",
@@ -53,9 +48,27 @@ def claims_section(tables: Tables, claims: pd.DataFrame) -> list[str]:
         f"seed{'s' * (len(base) > 1)}. The paper used 158M parameters and 32.77M tokens of Dolma 3 "
         "in rows of 2,048. A verdict holds at this size and on this text, and for our reading of a "
         "paper whose equations and code we do not have.",
-        table(["Claim", "Verdict", "Paper", "Ours", "Our raw figures", "Parameters"], rows),
+        _claims_table(claims, with_paper=True),
         RULES.format(count=len(claims)),
+        *own_section * (not own.empty),
     ]
+
+
+def _claims_table(claims: pd.DataFrame, with_paper: bool) -> str:
+    rows = [
+        [
+            f"`{claim.claim}`: {escape(claim.statement)}",
+            f"**{claim.verdict}**" if not claim.reason else f"{claim.verdict}: {claim.reason}",
+            *[claim.paper] * with_paper,
+            with_interval(Interval(claim.ours, claim.ci_low, claim.ci_high))
+            + MIXED * claim.mixes_paths,
+            escape(claim.raw),
+            f"{number(claim.parameters_first, ',.0f')} → {number(claim.parameters_second, ',.0f')}",
+        ]
+        for claim in claims.itertuples()
+    ]
+    header = ["Claim", "Verdict", *["Paper"] * with_paper, "Ours", "Our raw figures", "Parameters"]
+    return table(header, rows)
 
 
 def text_section(tables: Tables) -> list[str]:

@@ -17,6 +17,8 @@ KINDS = {"single": "Any single period", "cms": "CMS: all periods together", "rep
 
 
 def continual_section(results: Results, tables: Tables, folder: Path) -> list[str]:
+    if tables.continual.empty:
+        return []
     params = results["continual"][0]["about"]["params"]
     config, losses = params["cms.continual"], {k: frontier_loss(tables.continual, k) for k in KINDS}
     rows = [
@@ -34,7 +36,7 @@ def continual_section(results: Results, tables: Tables, folder: Path) -> list[st
         f"{int(params['train.continual']['tokens']):,} tokens of mathematics. An arm gives all "
         f"levels one period, or each its own (CMS). Replay takes the shortest period, with "
         f"{config['replay_share']:.0%} of its rows from general text. A line is one arm over the "
-        "sweep of rates, as means over seeds; nearer the lower left is better.",
+        "sweep of learning rates, as means over seeds; nearer the lower left is better.",
         embed(_frontier(tables.continual), folder, "continual", "General against mathematics loss"),
         table(["Arms", "Frontier loss", "Difference from single periods (95%)"], rows),
     ]
@@ -62,9 +64,9 @@ def _frontier(continual: pd.DataFrame) -> Figure:
     return figure
 
 
-def adapt_section(tables: Tables, folder: Path) -> list[str]:
+def adapt_section(results: Results, tables: Tables, folder: Path) -> list[str]:
     if tables.adapt.empty:
-        return ["## Adapting while reading", "No variant, or no document long enough, was scored."]
+        return ["## Test-time training", "No document was long enough."] * bool(results["adapt"])
     rows = []
     for (stage, variant), model in tables.adapt.groupby(["stage", "variant"], sort=False):
         plain = select(model, levels=0).set_index("seed")
@@ -77,9 +79,9 @@ def adapt_section(tables: Tables, folder: Path) -> list[str]:
             )
     first = tables.adapt.iloc[0]
     return [
-        "## Adapting while reading",
+        "## Test-time training",
         f"The first {first.tokens:,} tokens of {first.documents} held-out mathematics documents, "
-        "of a corpus that these models were not trained on. Each stretch is scored and only then "
+        "of a corpus that these models were not trained on. Each piece is scored and only then "
         "learned from, by a copy of the feed-forward levels that belongs to that document."
         + (
             " In the meta stage, `adapting` was trained through such updates, and `control` on "
@@ -105,7 +107,7 @@ def _gains(positions: pd.DataFrame) -> Figure:
                 axes.plot(change, "o-", color=f"C{index}", label=f"periods {periods}")
         axes.axhline(0, color=GREY, linewidth=1)
         gap_axis(axes, model.position)
-        axes.set(title=f"{stage}: {variant}", xlabel="position (the end of each stretch)")
+        axes.set(title=f"{stage}: {variant}", xlabel="position (the end of each bin)")
         axes.set_ylabel("difference from not adapting (nats)")
     shared_legend(figure)
     return figure

@@ -20,19 +20,25 @@ MEASURES = {"forgetting": "Forgetting", "second_error": "Error on the second map
 
 
 def levels_section(results: Results, tables: Tables, folder: Path) -> list[str]:
-    means = tables.tradeoff.groupby(["slowed_by", "factor"])[list(MEASURES)].mean()
-    by_period, cadence = means.loc["period"], results["tradeoff"][0]["cadence"]
     return [
         "## Levels",
         "Nested Learning orders a model's parts, its optimizers included, by how often they are "
         "updated. At one frequency, a part that is computed from another is the slower.",
         embed(_ladders(results), folder, "levels", "The levels of each model"),
+        *(_tradeoff_section(results, tables, folder) if results["tradeoff"] else []),
+    ]
+
+
+def _tradeoff_section(results: Results, tables: Tables, folder: Path) -> list[str]:
+    means = tables.tradeoff.groupby(["slowed_by", "factor"])[list(MEASURES)].mean()
+    by_period, cadence = means.loc["period"], results["tradeoff"][0]["cadence"]
+    return [
         "### One period is plastic or stable",
         "A 16 × 16 linear memory learns one random map from 300 inputs and then another, with a "
         "step on the mean gradient once a period. Forgetting is the rise in the first map's error. "
-        f"Figures are means over {tables.tradeoff.seed.nunique()} seeds. Dividing the rate does "
-        "nearly what lengthening the period does, and a memory that forgets nothing has learned "
-        "little: so the next section compares final losses on both tasks, over many rates.",
+        f"Figures are means over {tables.tradeoff.seed.nunique()} seeds. Dividing the learning "
+        "rate does nearly what lengthening the period does, and a memory that forgets nothing has "
+        "learned little: so `continual` compares final losses on both tasks, over many rates.",
         table(
             ["Period", *by_period.index.map(str)],
             [[title, *map(number, by_period[name])] for name, title in MEASURES.items()],

@@ -14,4 +14,4 @@ def path_columns(result: Result) -> dict[str, object]:
 
 def mixes_paths(runs: pd.DataFrame) -> bool:
     """Whether rounding may account for part of a difference between these runs."""
-    return runs.path.nunique() > 1 or bool(runs.resumed_differently.any())
+    return not runs.empty and (runs.path.nunique() > 1 or bool(runs.resumed_differently.any()))

@@ -14,6 +14,8 @@ from lpcsm.reporting.tables import Tables, select
 def probe_section(tables: Tables, folder: Path) -> list[str]:
     probe = select(tables.probe, condition="standard", identifiers=1)
     probe = probe[probe.stage.isin(["a", "c"])]
+    if probe.empty:
+        return []
     rows = []
     for (stage, variant), model in probe.groupby(["stage", "variant"], sort=False):
         reach = model.attention_reach.iloc[0]

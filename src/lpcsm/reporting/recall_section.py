@@ -69,7 +69,7 @@ def recall_section(results: Results, tables: Tables, folder: Path) -> list[str]:
     return [
         *blocks,
         f"Held-out loss by position, in the openings of {tables.positions.documents.max()} long "
-        "documents. Each stretch is other text, so compare the lines with each other.",
+        "documents. Each bin is other text, so compare the lines with each other.",
         embed(_positions(tables.positions, probe, colour), folder, "positions", "Loss by position"),
     ]
 
@@ -172,6 +172,6 @@ def _positions(positions: pd.DataFrame, probe: pd.DataFrame, colour: dict[str, s
     gap_axis(axes, positions.position)
     mark_reach(axes, probe)
     _mark_trained_length(axes, probe)
-    axes.set(xlabel="position (the end of each stretch)", ylabel="held-out loss (nats)")
+    axes.set(xlabel="position (the end of each bin)", ylabel="held-out loss (nats)")
     shared_legend(figure)
     return figure

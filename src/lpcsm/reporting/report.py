@@ -1,15 +1,18 @@
 """Assemble the report, and write every file of `reports/`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from lpcsm.config.claims import Hypothesis
 from lpcsm.files import write_json, write_whole
 from lpcsm.layout import BASE
 from lpcsm.reporting.claims import judge_claims
 from lpcsm.reporting.claims_section import claims_section, paths_section, text_section
 from lpcsm.reporting.cms_section import adapt_section, continual_section
+from lpcsm.reporting.evaluations import evaluation_metrics, task_sections, write_plots
 from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
 from lpcsm.reporting.probe_section import probe_section
@@ -21,10 +24,14 @@ from lpcsm.results import Results
 TITLE = "LPC-SM: which claims hold?"
 
 
-def write_report(results: Results, folder: Path) -> None:
-    (folder / "figures").mkdir(parents=True, exist_ok=True)
+def write_report(
+    results: Results, hypotheses: dict[str, Hypothesis], folder: Path, missing: Sequence[str] = ()
+) -> None:
+    """`missing` names the stages that a partial report lacks."""
+    for name in ("figures", "plots", "rows"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
     tables = Tables.of(results)
-    claims = judge_claims(tables)
+    claims = judge_claims(tables, hypotheses)
     base_curves = select(tables.curves, stage="a", variant=BASE).dropna(subset="val_loss")
     write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
     write_csv(tables.runs, folder / "runs.csv")
@@ -32,23 +39,33 @@ def write_report(results: Results, folder: Path) -> None:
     write_csv(tables.continual, folder / "continual.csv")
     write_csv(tables.adapt, folder / "adapt.csv")
     write_csv(claims, folder / "claims.csv")
-    write_json(folder / "metrics.json", _metrics(tables, claims))
+    write_json(folder / "metrics.json", _metrics(tables, claims) | evaluation_metrics(tables))
+    for kind, (rows, _) in tables.evaluations.items():
+        write_csv(rows, folder / "rows" / f"{kind}.csv")
+    write_plots(tables, folder / "plots")
 
     blocks = [
         f"# {TITLE}",
+        *[_missing(missing)] * bool(missing),
         *claims_section(tables, claims),
         *training_section(tables, folder),
         *probe_section(tables, folder),
         *recall_section(results, tables, folder),
         *levels_section(results, tables, folder),
         *continual_section(results, tables, folder),
-        *adapt_section(tables, folder),
+        *adapt_section(results, tables, folder),
+        *task_sections(tables, folder),
         *text_section(tables),
         *paths_section(tables),
     ]
     markdown = "\n\n".join(blocks) + "\n"
     write_whole(folder / "report.md", markdown.encode())
     write_whole(folder / "report.html", as_page(markdown, folder, TITLE).encode())
+
+
+def _missing(stages: Sequence[str]) -> str:
+    names = ", ".join(f"`{name}`" for name in stages)
+    return f"**This report is partial.** It lacks these {len(stages)} stages: {names}."
 
 
 def _metrics(tables: Tables, claims: pd.DataFrame) -> dict[str, Any]:

@@ -8,11 +8,10 @@ import pandas as pd
 
 from lpcsm.reporting.paths import path_columns
 from lpcsm.reporting.statistics import Z, wilson_interval
-from lpcsm.results import Result, Results
+from lpcsm.results import RUN_KEYS, Result, Results, Shape, shape_of
 
-KEY = ["stage", "variant", "seed"]
 PROBE_COLUMNS = [
-    *KEY,
+    *RUN_KEYS,
     *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
     *("attention_reach", "trained_length", "condition"),
     *("gain", "gain_low", "gain_high", "exact_low", "exact_high", "control_exact_match"),
@@ -32,6 +31,7 @@ class Tables:
     corpora: pd.DataFrame
     adapt: pd.DataFrame
     adapt_positions: pd.DataFrame
+    evaluations: dict[str, tuple[pd.DataFrame, Shape]]  # The rows of every kind that has any.
 
     @classmethod
     def of(cls, results: Results) -> "Tables":
@@ -39,7 +39,9 @@ class Tables:
         return cls(
             runs=pd.DataFrame(map(_run_row, results["train"])),
             curves=_stack(results["train"], "curve"),
-            probe=_with_intervals(probe)[PROBE_COLUMNS],
+            probe=_with_intervals(probe.reindex(columns=[*PROBE_COLUMNS, "gain_error"]))[
+                PROBE_COLUMNS
+            ],
             positions=_stack(results["probe"], "positions"),
             tradeoff=_stack(results["tradeoff"], "rows"),
             continual=_stack(results["continual"], "rows"),
@@ -47,6 +49,11 @@ class Tables:
             corpora=pd.DataFrame(r["about"]["params"]["corpus"] for r in results["train"]),
             adapt=_over_positions(adapt),
             adapt_positions=adapt,
+            evaluations={
+                kind: (_stack(of_kind, "rows"), shape_of(of_kind[0]))
+                for kind, of_kind in results.items()
+                if kind != "train" and any(result["rows"] for result in of_kind)
+            },
         )
 
 
@@ -62,15 +69,16 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
         risky = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r"))
         return f"'{cell}" if risky else cell
 
-    table.map(as_text).to_csv(path, index=False, lineterminator="\n")
+    table.map(as_text).rename(columns=as_text).to_csv(path, index=False, lineterminator="\n")
 
 
 def _key(result: Result) -> dict[str, Any]:
-    return {name: result["about"][name] for name in KEY}
+    return {name: result["about"][name] for name in RUN_KEYS}
 
 
 def _stack(results: list[Result], field: str) -> pd.DataFrame:
-    return pd.DataFrame(_key(result) | row for result in results for row in result[field])
+    rows = [_key(result) | row for result in results for row in result[field]]
+    return pd.DataFrame(rows) if rows else pd.DataFrame(columns=RUN_KEYS)
 
 
 def _run_row(result: Result) -> dict[str, Any]:
@@ -95,7 +103,7 @@ def _run_row(result: Result) -> dict[str, Any]:
 
 
 def _over_positions(adapt: pd.DataFrame) -> pd.DataFrame:
-    arm = [*KEY, "levels", "periods", "documents", "seconds"]
+    arm = [*RUN_KEYS, "levels", "periods", "documents", "seconds"]
     adapt = adapt.reindex(columns=[*arm, "tokens", "loss"])
     summed = adapt.assign(loss=adapt.loss * adapt.tokens).groupby(arm, sort=False).sum()
     return summed.assign(loss=summed.loss / summed.tokens).reset_index()

@@ -31,22 +31,29 @@ def training_section(tables: Tables, folder: Path) -> list[str]:
         "Lines are means over seeds, and bands run from the lowest seed to the highest. Curves are "
         "scored on less held-out text than the tables.",
         embed(_curves(tables), folder, "curves", "Held-out loss by stage"),
-        "## Stage B: adaptive and fixed sparsity",
-        "Both arms start from one checkpoint and read the same batches. The fixed arm holds each "
-        "block at the mean ratio that this checkpoint gives the stage's text. The mask zeroes "
-        "channels after they are computed, so it saves no compute.",
-        _arms_table(select(tables.runs, stage="b")),
-        embed(_arms(tables), folder, "stage_b", "Stage B's two arms"),
-        "## Stage C: longer rows",
-        loss_table(select(tables.runs, stage="c")),
+        *_later_stages(tables, folder),
     ]
 
 
+def _later_stages(tables: Tables, folder: Path) -> list[str]:
+    b, c, blocks = select(tables.runs, stage="b"), select(tables.runs, stage="c"), []
+    if set(ARMS) <= set(b.variant):
+        blocks += [
+            "## Stage B: adaptive and fixed sparsity",
+            "Both arms start from one checkpoint and read the same batches. The fixed arm holds "
+            "each block at the mean ratio that this checkpoint gives the stage's text. The mask "
+            "zeroes channels after they are computed, so it saves no compute.",
+            _arms_table(b),
+            embed(_arms(tables), folder, "stage_b", "Stage B's two arms"),
+        ]
+    return blocks + ([] if c.empty else ["## Stage C: longer rows", loss_table(c)])
+
+
 def loss_changes(runs: pd.DataFrame) -> dict[str, Interval]:
-    """Each other variant's held-out loss less that of the base, paired by seed."""
+    """Each other variant's difference in held-out loss from the base, paired by seed."""
     losses = runs.pivot(index="seed", columns="variant", values="val_loss")
     others = [name for name in runs.variant.unique() if name != BASE and BASE in losses]
-    return {name: t_interval(losses[name] - losses[BASE]) for name in others}
+    return {name: t_interval((losses[name] - losses[BASE]).dropna()) for name in others}
 
 
 def loss_table(runs: pd.DataFrame) -> str:

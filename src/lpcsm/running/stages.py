@@ -12,10 +12,12 @@ from dvc.repo import Repo
 from dvc.rwlock import rwlock
 from dvc.stage.cache import RunCacheNotFoundError
 from dvc.stage.exceptions import StageCmdFailedError
-from dvc.stage.run import cmd_run
+from dvc.stage.run import cmd_run, prepare_kwargs
 
 from lpcsm.errors import InputError
 from lpcsm.running import lock_file
+from lpcsm.running.forking import run_forked
+from lpcsm.running.graph import pipeline_command
 
 
 class Attempt:
@@ -43,10 +45,17 @@ class Attempt:
         return False
 
     def run(self, environment: dict[str, str]) -> None:
-        try:
-            cmd_run(self.stage, run_env=environment)
-        except StageCmdFailedError as error:
-            raise InputError(_explain(str(error))) from None
+        stage, status = self.stage, 0
+        # A run with nothing to do has only the stages that always run, and they need no torch.
+        if (arguments := pipeline_command(stage)) and not stage.always_changed:
+            status = run_forked(arguments, prepare_kwargs(stage, run_env=environment)["env"])
+        else:
+            try:
+                cmd_run(stage, run_env=environment)
+            except StageCmdFailedError as error:
+                status = int(str(error).rpartition(" ")[2])
+        if status:
+            raise InputError(_explain(status))
 
     def record(self) -> None:
         self.release()
@@ -63,9 +72,8 @@ class Attempt:
             self._claims.close()
 
 
-def _explain(failure: str) -> str:
+def _explain(status: int) -> str:
     """A shell reports death by a signal as 128 plus its number, and Python as its negative."""
-    status = int(failure.rpartition(" ")[2])
     number = -status if status < 0 else status - 128
     if number == signal.SIGKILL:
         return (

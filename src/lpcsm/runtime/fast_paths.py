@@ -48,4 +48,6 @@ active = PLAIN
 def autocast(device: torch.device) -> torch.autocast:
     """For a forward pass, in the precision of the active paths."""
     # A CUDA graph cannot hold autocast's cache of weights.
-    return torch.autocast(device.type, torch.bfloat16, active.bfloat16, cache_enabled=False)
+    return torch.autocast(
+        device.type, torch.bfloat16, active.bfloat16, cache_enabled=not active.cuda_graph
+    )

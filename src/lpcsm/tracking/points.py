@@ -1,62 +1,44 @@
-"""Each kind of result as MLflow's curves."""
+"""Results as MLflow's curves."""
 
-from collections import Counter, defaultdict
+import re
+from collections import defaultdict
 from statistics import mean
+from typing import Any
 
-from lpcsm.results import Result
+from lpcsm.results import Result, Shape, shape_of
 from lpcsm.tracking.store import Point
 
-
-def _training(result: Result) -> list[Point]:
-    return [*result["curve"], result["final"]]
+CADENCE = Shape(["period"], ["updates", "moved"])
 
 
-def _point(row: Result, step: int, series: str, *measures: str) -> Point:
-    return {"step": step} | {f"{name}/{series}": row[name] for name in measures}
+def points_of(result: Result) -> list[Point]:
+    if result["about"]["kind"] == "train":
+        return [*result["curve"], result["final"]]
+    return _points(result["rows"], shape_of(result)) + _points(result.get("cadence", []), CADENCE)
 
 
-def _probe(result: Result) -> list[Point]:
-    """The gap is the step."""
-    measures = ("key_ce", "control_ce", "exact_match")
+def _points(rows: list[dict[str, Any]], shape: Shape) -> list[Point]:
+    """A curve for each measure and each value of the keys. Rows with equal keys are averaged.
+
+    A last key of whole numbers is the step. One of other numbers is logged, against a count.
+    """
+    last = [row[shape.keys[-1]] for row in rows if shape.keys]
+    has_axis = bool(last) and all(type(value) in (int, float) for value in last)
+    is_step = has_axis and all(type(value) is int for value in last)
+    curves: dict[tuple, dict[Any, list]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        labels = [row[key] for key in shape.keys]
+        at = labels.pop() if has_axis else 0
+        curves[tuple(labels)][at].append(row)
+    names = shape.measures + shape.keys[-1:] * (has_axis and not is_step)
     return [
-        _point(row, row["gap"], f"{row['condition']}/{row['identifiers']}", *measures)
-        for row in result["rows"]
+        {"step": at if is_step else count}
+        | {_metric_name(name, *labels): float(mean(row[name] for row in same)) for name in names}
+        for labels, curve in curves.items()
+        for count, (at, same) in enumerate(curve.items())
     ]
 
 
-def _continual(result: Result) -> list[Point]:
-    """The step counts an arm's rates, from the lowest."""
-    seen: Counter[str] = Counter()
-    points = []
-    for row in result["rows"]:
-        points.append(_point(row, seen[row["arm"]], row["arm"], "lr", "general_loss", "math_loss"))
-        seen[row["arm"]] += 1
-    return points
-
-
-def _adapt(result: Result) -> list[Point]:
-    """The position is the step."""
-    return [_point(row, row["position"], row["periods"], "loss") for row in result["rows"]]
-
-
-def _tradeoff(result: Result) -> list[Point]:
-    """The period is the step, and values are means over seeds."""
-    seeds = defaultdict(list)
-    for row in result["rows"]:
-        seeds[row["factor"], row["slowed_by"]].append(row)
-    means = [
-        {"step": factor, f"{name}/{slowed_by}": mean(row[name] for row in rows)}
-        for (factor, slowed_by), rows in seeds.items()
-        for name in ("forgetting", "second_error")
-    ]
-    cadence = result["cadence"]
-    return means + [_point(row, row["period"], "cadence", "updates", "moved") for row in cadence]
-
-
-POINTS = {
-    "train": _training,
-    "probe": _probe,
-    "continual": _continual,
-    "adapt": _adapt,
-    "tradeoff": _tradeoff,
-}
+def _metric_name(*parts: object) -> str:
+    """MLflow allows few characters, and reads a name as a path."""
+    return "/".join(re.sub(r"[^\w .-]|^\.|^$", "_", str(part)) for part in parts)[:250]

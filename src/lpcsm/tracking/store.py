@@ -35,6 +35,11 @@ def tracking_uri() -> str:
     return f"sqlite:///{quote(str(root))}/{path}"
 
 
+def sqlite_file(uri: str) -> Path | None:
+    path = uri.removeprefix("sqlite:///")
+    return None if path == uri else Path(unquote(path.partition("?")[0]))
+
+
 def without_password(text: str) -> str:
     return re.sub(r"://[^/@\s]+@", "://", text)
 
@@ -136,8 +141,7 @@ def _create_whole(uri: str) -> None:
     """Make a new SQLite store aside: one that is killed among its migrations never opens again."""
     from mlflow import MlflowClient
 
-    path = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
-    if not uri.startswith("sqlite:///") or path.exists():
+    if (path := sqlite_file(uri)) is None or path.exists():
         return
     path.parent.mkdir(parents=True, exist_ok=True)
     for left in path.parent.glob(f"{glob.escape(path.name)}.partial*"):

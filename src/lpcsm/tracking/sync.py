@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from lpcsm.processes import ProcessName
 from lpcsm.results import Result, Results, describe_path
-from lpcsm.tracking.points import POINTS
+from lpcsm.tracking.points import points_of
 from lpcsm.tracking.store import Point, Store, as_params
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def sync(store: Store, results: Results) -> int:
     for run in store.search():
         stored[run.data.tags.get("fingerprint")].append(run)
 
-    wanted = [(result, POINTS[kind](result)) for kind in results for result in results[kind]]
+    wanted = [(result, points_of(result)) for kind in results for result in results[kind]]
     logged = 0
     for result, points in wanted:
         runs = stored.pop(result["about"]["fingerprint"], [])

@@ -24,8 +24,8 @@ from lpcsm.usage import metered
 
 Point = dict[str, float]
 
-CURVE_POINTS = 100  # The device is waited for once a point, and at least every MAX_STRIDE steps.
-MAX_STRIDE = 50
+CURVE_POINTS = 100  # The device is waited for once a point, and at least every MAX_INTERVAL steps.
+MAX_INTERVAL = 50
 
 
 @dataclass
@@ -57,17 +57,17 @@ class Loop:
         """Train to the end of the budget, from the newest snapshot. A label shows progress."""
         progress = self._begin()
         steps, size = self.budget.steps, self.budget.batch_tokens
-        stride = min(MAX_STRIDE, math.ceil(steps / CURVE_POINTS))
-        held_out_stride = stride * math.ceil(steps / stride / self.scores)
+        interval = min(MAX_INTERVAL, math.ceil(steps / CURVE_POINTS))
+        held_out_interval = interval * math.ceil(steps / interval / self.scores)
         saved_at = time.monotonic()
         bar = tqdm(None, label, steps * size, initial=progress.step * size, unit="tok",
                    unit_scale=True, disable=rank() > 0 or label is None,
                    mininterval=1 if sys.stderr.isatty() else 30)  # fmt: skip
         with bar, _deferred_signals() as received:
             while progress.step < steps:
-                point = self._interval(range(progress.step, min(progress.step + stride, steps)))
+                point = self._interval(range(progress.step, min(progress.step + interval, steps)))
                 progress.step = int(point["step"])
-                if progress.step % held_out_stride == 0 or progress.step == steps:
+                if progress.step % held_out_interval == 0 or progress.step == steps:
                     point |= self._score()
                 progress.curve.append(point)
                 self.observe(point)
@@ -100,18 +100,16 @@ class Loop:
     def _interval(self, steps: range) -> Point:
         """Take `steps`, and return the means of what they measured."""
         began = time.perf_counter()
-        rates = [
-            self.budget.lr * lr_share(i, self.budget.steps, self.step.optimizer) for i in steps
-        ]
+        lrs = [self.budget.lr * lr_share(i, self.budget.steps, self.step.optimizer) for i in steps]
         with metered("training"):
-            taken = [self.step(self.batches(i), lr) for i, lr in zip(steps, rates, strict=True)]
+            taken = [self.step(self.batches(i), lr) for i, lr in zip(steps, lrs, strict=True)]
             measures = {name: torch.stack([of[name] for of in taken]).cpu() for name in taken[0]}
         seconds = time.perf_counter() - began
         _require_finite(measures, steps)
         return {name: values.mean().item() for name, values in measures.items()} | {
             "step": steps.stop,
             "tokens": steps.stop * self.budget.batch_tokens,
-            "lr": rates[-1],
+            "lr": lrs[-1],
             "tokens_per_second": len(steps) * self.budget.batch_tokens / seconds,
         }
 

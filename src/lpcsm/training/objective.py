@@ -11,7 +11,7 @@ from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.ops.cross_entropy import weighted_loss
 from lpcsm.runtime.compiler import Compile, compiler, uncompiled
 from lpcsm.runtime.fast_paths import autocast
-from lpcsm.training.reader import Reader
+from lpcsm.training.test_time import DocumentScorer
 
 # The signal whose mean each auxiliary loss is.
 CHARGED_SIGNALS = {"prediction": "mismatch", "sparsity": "sparse_ratio"}
@@ -43,15 +43,15 @@ class Objective(nn.Module):
             return self.compiled(losses)(output, targets, weights, self.loss_weights)
 
     def _adapting(self, inputs: Tensor, targets: Tensor) -> Output:
-        """The output of a model that adapts to each row as it reads, and learns to adapt well."""
-        reader = Reader(self.model, len(inputs), self.adaptation, through_updates=True)
+        """The output under test-time training on each row, differentiable through its updates."""
+        scorer = DocumentScorer(self.model, len(inputs), self.adaptation, through_updates=True)
         outputs: list[Output] = []
         with sdpa_kernel(SDPBackend.MATH):  # The only attention with a second derivative.
-            while reader.position < inputs.shape[1]:
+            while scorer.position < inputs.shape[1]:
                 if outputs:
-                    reader.advance()
-                piece = slice(reader.position, reader.position + reader.room)
-                outputs.append(reader.score(inputs[:, piece], targets[:, piece])[0])
+                    scorer.advance()
+                piece = slice(scorer.position, scorer.position + scorer.room)
+                outputs.append(scorer.score(inputs[:, piece], targets[:, piece])[0])
         return Output.joined(outputs)
 
 

@@ -21,7 +21,7 @@ BETAS = (0.9, 0.95)
 
 
 def lr_share(step: int, steps: int, config: OptimizerConfig) -> float:
-    """The share of the peak rate: a warm-up, a flat stretch, then a straight fall."""
+    """The share of the peak learning rate: linear warm-up, constant, then linear decay."""
     rising = (step + 1) / max(1.0, config.warmup_share * steps)
     falling = (steps - step) / max(1.0, config.decay_share * steps)
     return min(1.0, rising, falling)
@@ -91,9 +91,9 @@ class AdamW:
 
 
 class Periodic:
-    """Gathers the gradient of CMS levels, and steps them once their period is over.
+    """Accumulates the gradient of CMS levels, and steps them once their period is over.
 
-    A step takes the mean gradient at the mean rate, so a schedule treats all periods alike.
+    A step takes the mean gradient and learning rate, so a schedule treats all periods alike.
     Whether it is due is decided on the device, so every step replays as the same CUDA graph.
     """
 
@@ -107,13 +107,13 @@ class Periodic:
             parts = level.gathered.split([p.numel() for p in level.parameters()])
             self.sums |= {p: x.view_as(p) for p, x in zip(level.parameters(), parts, strict=True)}
         self.tokens: list[Tensor] = [level.gathered_tokens for level in levels]
-        self.rates: list[Tensor] = [level.gathered_rate for level in levels]
-        self.gathered = [*(level.gathered for level in levels), *self.tokens, *self.rates]
-        self.state = self.gathered + [x for optimizer in optimizers for x in optimizer.state]
+        self.lrs: list[Tensor] = [level.gathered_rate for level in levels]
+        self.accumulators = [*(level.gathered for level in levels), *self.tokens, *self.lrs]
+        self.state = self.accumulators + [x for optimizer in optimizers for x in optimizer.state]
 
     def step(self, gradients: list[Tensor], lr: Tensor, halted: Tensor) -> None:
         torch._foreach_add_(list(self.sums.values()), gradients, alpha=self.batch_tokens)
-        torch._foreach_add_(self.rates, [self.batch_tokens * lr] * len(self.rates))
+        torch._foreach_add_(self.lrs, [self.batch_tokens * lr] * len(self.lrs))
         torch._foreach_add_(self.tokens, self.batch_tokens)
         tokens = self.tokens[0]
         waiting = tokens < self.period
@@ -121,8 +121,8 @@ class Periodic:
             return
         for optimizer in self.optimizers:
             means = [self.sums[parameter] / tokens for parameter in optimizer.parameters]
-            optimizer.step(means, self.rates[0] / tokens, halted | waiting)
-        for x in self.gathered:
+            optimizer.step(means, self.lrs[0] / tokens, halted | waiting)
+        for x in self.accumulators:
             x.mul_(waiting)
 
 

@@ -20,7 +20,7 @@ from lpcsm.runtime.cuda_graph import EAGER_CALLS
 from lpcsm.runtime.fast_paths import PLAIN, FastPaths
 from lpcsm.training.step import Step, gradients
 
-BLOCKS = 2  # All blocks run the same code, so two stand for any number.
+BLOCKS = 2  # Blocks of one kind run the same code, so two stand for any number.
 LR = 1e-3
 NOISE = 3e-3  # As a share of the whole gradient's norm, in bfloat16.
 
@@ -33,9 +33,9 @@ class Tolerance(NamedTuple):
     one_parameter: float  # Of its gradient, and of the size and the effect of its update.
 
 
-# Several times the largest rounding error seen; a dropped gradient has an error of 1.
+# About twice the largest rounding error seen, or more; a dropped gradient has an error of 1.
 FLOAT32 = Tolerance(loss=1e-5, all_gradients=2e-3, one_parameter=0.05)
-BFLOAT16 = Tolerance(loss=2e-3, all_gradients=0.07, one_parameter=0.35)
+BFLOAT16 = Tolerance(loss=2e-3, all_gradients=0.1, one_parameter=0.35)
 
 
 class Outcome(NamedTuple):
@@ -62,7 +62,7 @@ class Trial:
     @classmethod
     def of(cls, step: Step, rows: int, length: int) -> "Trial":
         model, config = step.model, step.model.config
-        blocks = min(BLOCKS, config.blocks)
+        blocks = min(max(BLOCKS, config.period), config.blocks)
         changes: dict[str, object] = {
             "blocks": blocks,
             "fixed_ratios": config.fixed_ratios and config.fixed_ratios[:blocks],

@@ -3,7 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from lpcsm.config.base import Section
 from lpcsm.config.model import ModelConfig
+from lpcsm.model.mixers.base import SlowMemory
 from lpcsm.model.parts import Carried, Signals, matrix
 from lpcsm.model.state import Place
 from lpcsm.ops.ont import EMPTY, novelty, ont_recurrence
@@ -12,9 +14,11 @@ from lpcsm.ops.precision import widen
 from lpcsm.ops.scan import gated_scan
 
 
-class VectorMemory(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
+class VectorMemory(SlowMemory):
+    reads_tokens = False
+
+    def __init__(self, config: ModelConfig, settings: Section) -> None:
+        super().__init__(config, settings)
         self.chunk, self.novelty = config.chunk, config.novelty
         self.alpha = 0.0 if config.novelty == "none" else config.novelty_gain
         self.project = matrix(config.width, 2 * config.width)
@@ -39,6 +43,9 @@ class VectorMemory(nn.Module):
         read = states[:, : chunks.shape[1], None].to(h.dtype).expand_as(chunks).flatten(1, 2)
         open_sum = sums[:, -1].clone() if rest else torch.zeros_like(open_sum)
         return read[:, offset : offset + length], (states[:, -1].clone(), open_sum), signals
+
+    def flops(self, length: int) -> float:
+        return super().flops(length) / self.chunk
 
     def _write(self, means: Tensor, slow: Tensor) -> tuple[Tensor, Signals]:
         """The state before each chunk and after the last, [batch, chunks + 1, width]."""

@@ -1,21 +1,26 @@
-"""Our slow memory: for each head, a matrix that maps what came before a token to that token."""
+"""Our slow memory: for each head, a matrix that maps what came before a token to that token.
+
+It is written by the delta rule, as in DeltaNet (Schlag, Irie and Schmidhuber, arXiv 2102.11174).
+"""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lpcsm.config.base import Section
 from lpcsm.config.model import ModelConfig
+from lpcsm.model.mixers.base import SlowMemory
 from lpcsm.model.parts import Carried, Signals, matrix
 from lpcsm.model.state import Place
 from lpcsm.ops.delta import delta_rule
 from lpcsm.ops.precision import widen
 
 TAPS = 8
-INPUT_SHARE = 0.3  # Of `h`, beside the token's signature.
+INPUT_SHARE = 0.3  # The weight of `h` in the memory's input, where the token's signature has 1.
 READ_EPSILON = 1e-3  # Large, so that a read that finds nothing stays near zero.
-# At the optimizer's full pace, the gate shuts on some kinds of token before they are of use, and
+# At the full learning rate, the gate shuts on some kinds of token before they are of use, and
 # the model never learns to recall those.
-GATE_PACE = 0.03
+GATE_LR_SCALE = 0.03
 PRIME = 2**31 - 1
 
 
@@ -33,9 +38,9 @@ def signatures(tokens: Tensor, width: int) -> Tensor:
     return 2 * (mixed % 2) - 1
 
 
-class AssociativeMemory(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
+class AssociativeMemory(SlowMemory):
+    def __init__(self, config: ModelConfig, settings: Section) -> None:
+        super().__init__(config, settings)
         width, self.heads, self.chunk = config.width, config.memory_heads, config.chunk
         self.size = width // self.heads
         self.taps = nn.Parameter(0.3 * torch.randn(TAPS, width) + torch.eye(TAPS)[:, -1:])
@@ -81,12 +86,16 @@ class AssociativeMemory(nn.Module):
             {"write_gate": strength.mean((1, 3))},
         )
 
+    def flops(self, length: int) -> float:
+        per_channel = 4 * self.size + self.size**2 / self.chunk + self.chunk + 1
+        return super().flops(length) + 2 * self.heads * self.size * per_channel
+
     def _by_head(self, x: Tensor) -> Tensor:
         return widen(x).unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def _strength(self, features: Tensor) -> Tensor:
         """[batch, heads, length, 1]. It can be exactly zero, so that text need erase nothing."""
-        logits = F.linear(features, GATE_PACE * self.strength_weight, self.strength_bias)
+        logits = F.linear(features, GATE_LR_SCALE * self.strength_weight, self.strength_bias)
         opening = self._by_head(logits).sigmoid()
         # The gradient is the sigmoid's, or a gate that had shut could never open again.
         return F.relu(1.1 * opening - 0.1).detach() + (opening - opening.detach())

@@ -1,4 +1,4 @@
-"""Read documents piece by piece, with CMS levels that may learn from what has been scored."""
+"""Test-time training: score documents piece by piece, while CMS levels learn from each piece."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,23 +19,23 @@ GRADIENT_SPAN = 512  # No gradient reaches farther back, which bounds memory at 
 
 
 @dataclass
-class Plastic:
+class FastWeights:
     """One matrix of a level, as each document has changed it."""
 
     period: int
-    step_length: Tensor
+    step_norm: Tensor
     weight: Tensor  # [documents, outputs, inputs]
-    gathered: Tensor
+    accumulated: Tensor
 
-    def gather(self, gradient: Tensor, position: int) -> None:
-        self.gathered = self.gathered + gradient
+    def accumulate(self, gradient: Tensor, position: int) -> None:
+        self.accumulated = self.accumulated + gradient
         if position % self.period == 0:
-            length = matrix_norm(self.gathered, keepdim=True).clamp_min(1e-12)
-            self.weight = self.weight - self.gathered * (self.step_length / length)
-            self.gathered = torch.zeros_like(self.weight)
+            norm = matrix_norm(self.accumulated, keepdim=True).clamp_min(1e-12)
+            self.weight = self.weight - self.accumulated * (self.step_norm / norm)
+            self.accumulated = torch.zeros_like(self.weight)
 
 
-class Reader:
+class DocumentScorer:
     """Each row is a document of its own. The model's weights are never changed.
 
     Call `score` on up to `room` tokens, then `advance`, and so on. With `through_updates`, the
@@ -51,28 +51,28 @@ class Reader:
     ) -> None:
         self.model, self.documents, self.through_updates = model, documents, through_updates
         self.state, self.position = State(), 0
-        self.plastic = dict(_plastic_matrices(model, adaptation, documents)) if adaptation else {}
+        self.fast_weights = dict(_fast_weights(model, adaptation, documents)) if adaptation else {}
         # Full attention starts afresh at its trained length, where it would fail and fill memory.
-        self.context = None if model.config.window else model.trained_length
+        self.context = None if model.has_bounded_state else model.trained_length
 
     @property
     def room(self) -> int:
         """How many tokens may be scored before something is due."""
         at_once = max(1, PIECE_TOKENS[self.model.device.type] // self.documents)
-        periods = [matrix.period for matrix in self.plastic.values()]
+        periods = [matrix.period for matrix in self.fast_weights.values()]
         due = filter(None, [self.context, *periods, GRADIENT_SPAN * bool(periods)])
         rooms = [period - self.position % period for period in due]
         return min(rooms if periods else [*rooms, at_once])
 
     def score(self, tokens: Tensor, targets: Tensor) -> tuple[Output, Tensor]:
         """The model's output and each target's loss, before anything is learned from them."""
-        with torch.set_grad_enabled(bool(self.plastic) or self.through_updates):
+        with torch.set_grad_enabled(bool(self.fast_weights) or self.through_updates):
             # New tensors, so that a gradient by them covers this piece alone.
             self._weights = {
                 name: x.weight.view_as(x.weight)
                 if self.through_updates
                 else x.weight.detach().requires_grad_()
-                for name, x in self.plastic.items()
+                for name, x in self.fast_weights.items()
             }
             with autocast(self.model.device):
                 output = functional_call(self.model, self._weights, (tokens, self.state))
@@ -83,27 +83,30 @@ class Reader:
 
     def advance(self, rows: Tensor | None = None) -> None:
         """Learn from the piece just scored, and go on with all documents or those in `rows`."""
-        if self.plastic:
+        if self.fast_weights:
             weights = list(self._weights.values())
             gradients = torch.autograd.grad(self._loss, weights, create_graph=self.through_updates)
-            for matrix, gradient in zip(self.plastic.values(), gradients, strict=True):
-                matrix.gather(gradient, self.position)
+            for matrix, gradient in zip(self.fast_weights.values(), gradients, strict=True):
+                matrix.accumulate(gradient, self.position)
             if not self.through_updates:
                 self.state = self.state.detach()
         if self.context and self.position % self.context == 0:
             self.state = State()
         if rows is not None:
             self.state, self.documents = self.state.select(rows), len(rows)
-            for matrix in self.plastic.values():
-                matrix.weight, matrix.gathered = matrix.weight[rows], matrix.gathered[rows]
+            for matrix in self.fast_weights.values():
+                matrix.weight, matrix.accumulated = matrix.weight[rows], matrix.accumulated[rows]
 
 
-def _plastic_matrices(
+def _fast_weights(
     model: LanguageModel, adaptation: Adaptation, documents: int
-) -> Iterator[tuple[str, Plastic]]:
+) -> Iterator[tuple[str, FastWeights]]:
     for name, weight in model.named_parameters():
         _, in_level, rest = name.partition(".levels.")
         period = adaptation.periods[int(rest.split(".")[0])] if in_level else None
         if period and weight.ndim == 2:
             own = weight.expand(documents, -1, -1)
-            yield name, Plastic(period, adaptation.rate * weight.norm(), own, torch.zeros_like(own))
+            yield (
+                name,
+                FastWeights(period, adaptation.rate * weight.norm(), own, torch.zeros_like(own)),
+            )

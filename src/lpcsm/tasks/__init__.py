@@ -1,0 +1,1 @@
+"""Evaluations, a module each: a model and its settings in, rows out."""
