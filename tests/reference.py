@@ -104,7 +104,7 @@ def attention(part, config, past, h, t):
 
 def convolve(part, past, x):
     past.inputs.insert(0, x)
-    total = sum(weight * x for weight, x in zip(part.weight, past.inputs, strict=False))
+    total = sum(weight * x for weight, x in zip(part.weight.flip(0), past.inputs, strict=False))
     return silu(total if part.bias is None else total + part.bias)
 
 

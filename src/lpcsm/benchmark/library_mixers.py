@@ -22,7 +22,7 @@ class LibraryMixer(nn.Module):
         self.theirs, weights = (_mamba2 if isinstance(ours, Mamba2) else _gated_deltanet)(ours)
         self.theirs.out_proj = nn.Identity()  # The block's `fuse` is that projection.
         weights |= {
-            "conv1d.weight": ours.convolution.weight.flip(0).T[:, None],
+            "conv1d.weight": ours.convolution.weight.T[:, None],
             "dt_bias": ours.decay.step_bias,
             "A_log": ours.decay.log_rate,
             "norm.weight": ours.gain,

@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.model.parts import Carried
-from lpcsm.ops.padding import delay, pad_tokens
+from lpcsm.ops.convolution import convolve
+from lpcsm.ops.padding import pad_tokens
 from lpcsm.ops.precision import widen
 
 
@@ -20,14 +21,11 @@ class ShortConvolution(nn.Module):
         self.bias = nn.Parameter(torch.zeros(channels)) if bias else None
 
     def forward(self, x: Tensor, carried: Carried | None) -> tuple[Tensor, Carried]:
-        newest, *older = self.weight.to(x.dtype).unbind()
-        total, last_inputs = x * newest, []
-        for lag, weight in enumerate(older):
-            x, last = delay(x, carried[lag] if carried else None)
-            total = torch.addcmul(total, x, weight)
-            last_inputs.append(last)
+        (past,) = carried or [x.new_zeros(len(x), len(self.weight) - 1, x.shape[2])]
+        x = torch.cat([past, x], 1)
+        total = convolve(x, self.weight)
         total = total if self.bias is None else total + self.bias.to(x.dtype)
-        return F.silu(total), tuple(last_inputs)
+        return F.silu(total), (x[:, -past.shape[1] :].clone(),)
 
 
 class Decay(nn.Module):

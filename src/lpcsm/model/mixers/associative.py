@@ -12,6 +12,7 @@ from lpcsm.config.model import ModelConfig
 from lpcsm.model.mixers.base import SlowMemory
 from lpcsm.model.parts import Carried, Signals, matrix
 from lpcsm.model.state import Place
+from lpcsm.ops.convolution import convolve
 from lpcsm.ops.delta import delta_rule
 from lpcsm.ops.precision import widen
 
@@ -66,8 +67,7 @@ class AssociativeMemory(SlowMemory):
         x = INPUT_SHARE * h + signatures(place.tokens, width)
         recent = torch.cat([recent, x], 1)
         # [batch, 1 + length, width]: the last few tokens, from before the first one on.
-        tapped = [tap * recent[:, i : i + length + 1] for i, tap in enumerate(self.taps)]
-        context = sum(tapped[1:], tapped[0])
+        context = convolve(recent, self.taps)
 
         # A token is stored under the address before it, so a query finds what came next.
         address = F.normalize(self._by_head(self.address(context)), dim=-1)

@@ -3,7 +3,7 @@
 For each head, `S_t = a_t S_{t-1} + b_t k_t (v_t - a_t S_{t-1}^T k_t)^T`, read as `S_t^T q_t`.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import torch
 import torch.nn.functional as F
@@ -73,6 +73,22 @@ def _unit(x: Tensor) -> Tensor:
     return x * (widen(x * x).sum(-1, keepdim=True) + 1e-6).rsqrt().to(x.dtype)
 
 
+class _Inverse(torch.autograd.Function):
+    """Of the identity plus what is below the diagonal. Its gradient needs no second solve."""
+
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor) -> Tensor:
+        identity = torch.eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
+        inverse = torch.linalg.solve_triangular(matrix, identity, upper=False, unitriangular=True)
+        ctx.save_for_backward(inverse)
+        return inverse
+
+    @staticmethod
+    def backward(ctx: Any, d_inverse: Tensor) -> Tensor:
+        (inverse,) = ctx.saved_tensors
+        return -(inverse.mT @ d_inverse @ inverse.mT).tril(-1)
+
+
 def _gated_delta_rule(
     query: Tensor, key: Tensor, value: Tensor, strength: Tensor, log_decay: Tensor, start: Tensor
 ) -> tuple[Tensor, Tensor]:
@@ -80,9 +96,7 @@ def _gated_delta_rule(
     from_start, to_end, between = decays_within_chunks(log_decay)
     # Each token's write depends on those before it in its chunk, which is a triangular system.
     overlaps = strength * between * (key @ key.mT)
-    identity = torch.eye(key.shape[-2], dtype=overlaps.dtype, device=key.device)
-    solved = torch.linalg.solve_triangular(overlaps, identity, upper=False, unitriangular=True)
-    solved = (solved * strength.mT).to(value.dtype)
+    solved = (_Inverse.apply(overlaps) * strength.mT).to(value.dtype)
     # Given the state `S` before the chunk, its tokens write `written - erased @ S`.
     written, erased = solved @ value, solved @ (from_start * key).to(value.dtype)
 

@@ -22,6 +22,7 @@ from lpcsm.model.linear_attention import (
 from lpcsm.model.mixers.base import Mixer
 from lpcsm.model.parts import Carried, matrix
 from lpcsm.model.state import Place
+from lpcsm.ops.convolution import convolve
 from lpcsm.ops.norm import rms_norm
 from lpcsm.ops.precision import widen
 from lpcsm.ops.scan import linear_scan
@@ -62,9 +63,9 @@ class Mamba2(Mixer):
         value, step, log_decay = (in_chunks(each, self.heads, chunk) for each in by_head)
         read, state = _state_space(query, key, (step * value).to(x.dtype), log_decay, start)
 
-        skipped = self.skip.to(x.dtype) * x.unflatten(-1, (self.heads, -1))
-        gated = (from_chunks(read, length) + skipped).flatten(2) * F.silu(gate)
-        return rms_norm(gated) * self.gain.to(x.dtype), (state, *recent)
+        skipped = convolve(x, self.skip.expand(-1, shape[-1]).reshape(1, -1))
+        gated = (from_chunks(read, length).flatten(2) + skipped) * F.silu(gate)
+        return convolve(rms_norm(gated), self.gain[None]), (state, *recent)
 
     def flops(self, length: int) -> float:
         products = self.chunk * (self.state + self.width) + 2 * self.state * self.width
