@@ -16,7 +16,7 @@ stages:
     cmd: python -m pipeline corpus ${item.corpus}
     params: ["data.${item.corpus}", data.split]
     deps: [data/code/corpus.json, "data/sources/${item.corpus}.json"]
-    outs: ["data/corpora/${item.corpus}"]
+    outs: ["data/corpora/${item.corpus}", "data/results/corpus/${item.corpus}.json"]
 
   tokenizer:
     cmd: python -m pipeline tokenizer

@@ -5,7 +5,7 @@ from lpcsm.corpora.changes import describe
 from lpcsm.corpora.corpus import write_corpus
 from lpcsm.errors import InputError
 from lpcsm.files import read_json, write_json
-from lpcsm.layout import corpus_folder, hashes_file, source_file
+from lpcsm.layout import corpus_folder, hashes_file, passed_over_file, source_file
 from lpcsm.usage import metered
 from pipeline.stage import Stage
 
@@ -22,7 +22,9 @@ def run(stage: Stage) -> None:
             raise InputError("its files changed since this `dvc repro` began; run it again")
     except InputError as error:
         raise InputError(f"data.{name}: {error}") from None
-    write_json(folder / "about.json", {"name": name} | about)
+    kept = {key: x for key, x in about.items() if key.startswith(("source", "train", "held_out"))}
+    write_json(folder / "about.json", {"name": name} | kept)
+    write_json(passed_over_file(name), about)
     print(
         f"{name}: {about['train_bytes'] / 1e6:.1f} MB to train on, from {about['files_read']:,} "
         f"files of {corpus.source}. Passed over: {about['files_left_out']:,} files left out, "

@@ -7,7 +7,7 @@ import sys
 import pandas as pd
 import pytest
 from samples import ROOT
-from studies import stages_run
+from studies import SOURCE, stages_run
 
 TRAINED = {"train_a@full-0", "train_b@full-0", "train_c@full-0", "train_recall@full-0"}
 LEAKING = """
@@ -60,6 +60,12 @@ def test_a_matched_variant_follows_the_size_of_full_but_not_its_learning_rate(st
     assert (params["train"]["lr"], params["optimizer"]["momentum"]) == (0.004, 0.5)
     study.set({"ablation.variants.full": {"feed_forward": 64}})
     assert study.repro("train_a") == {"train_a@full-0", "train_a@twin-0"}
+
+
+def test_a_repeated_document_is_counted_in_the_report_and_retrains_nothing(study):
+    study.append(SOURCE, (study.root / SOURCE).read_text().partition("\n")[0] + "\n")
+    assert study.repro() == {"corpus@general", "corpus@math", "corpus@long", "report"}
+    assert "| 1 | 0 | 0 | 0 | 1 |" in (study.root / "reports/report.md").read_text()
 
 
 def test_code_that_no_import_statement_names_cannot_give_a_result(study):

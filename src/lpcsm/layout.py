@@ -39,6 +39,11 @@ def hashes_file(name: str) -> Path:
     return SCRATCH / f"{name}.hashes"
 
 
+def passed_over_file(name: str) -> Path:
+    """Apart from the corpus, so that a stray file in a source changes the report and no model."""
+    return DATA / "results" / "corpus" / f"{name}.json"
+
+
 def corpus_folder(name: str) -> Path:
     return DATA / "corpora" / name
 

@@ -123,6 +123,7 @@ class Study(Section):
             self.recipe(variant, stage)
         if taken := self.tasks.use.keys() & {
             "train",
+            "corpus",
             "runs",
             "claims",
             "curve",

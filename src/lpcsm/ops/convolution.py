@@ -25,7 +25,7 @@ def _apply_taps(x: Tensor, taps: Tensor) -> Tensor:
 
 
 class _Convolution(torch.autograd.Function):
-    """Autograd would pad a gradient for each tap, and sum over tokens against the memory's grain."""
+    """Autograd would pad a gradient for each tap, and sum over tokens with a long stride."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, taps: Tensor) -> Tensor:

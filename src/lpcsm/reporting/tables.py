@@ -28,7 +28,6 @@ class Tables:
     tradeoff: pd.DataFrame
     continual: pd.DataFrame
     continual_paths: pd.DataFrame
-    corpora: pd.DataFrame
     adapt: pd.DataFrame
     adapt_positions: pd.DataFrame
     evaluations: dict[str, tuple[pd.DataFrame, Shape]]  # The rows of every kind that has any.
@@ -46,7 +45,6 @@ class Tables:
             tradeoff=_stack(results["tradeoff"], "rows"),
             continual=_stack(results["continual"], "rows"),
             continual_paths=pd.DataFrame(map(path_columns, results["continual"])),
-            corpora=pd.DataFrame(r["about"]["params"]["corpus"] for r in results["train"]),
             adapt=_over_positions(adapt),
             adapt_positions=adapt,
             evaluations={

@@ -15,7 +15,7 @@ def recover(repo: Repo) -> None:
     with repo.lock:  # DVC holds this whenever it writes any of these files.
         _clear_claims(Path(repo.tmp_dir) / "rwlock")
         if lock_file.mend():
-            print("dvc.lock was cut short, and has been mended; finished work is kept.")
+            print("dvc.lock was incomplete, and has been mended; finished work is kept.")
         # DVC would take a half-written entry of its run cache for the newest.
         for unfinished in Path(repo.stage_cache.cache_dir).glob("*/*/*.tmp"):
             unfinished.unlink()

@@ -74,7 +74,8 @@ class Trial:
 
     def run(self, paths: FastPaths, length: int) -> Outcome:
         model, batch = self._model(), self._batch(length, seed=0)
-        step = Step(model, self.optimizer, self.loss, Runtime(), 1, self.adaptation)
+        at_once = Runtime(micro_batch_tokens=self.rows * self.length)
+        step = Step(model, self.optimizer, self.loss, at_once, 1, self.adaptation)
         step.use(paths)
         # Compiled code must get the run's own shapes. Repeated rows leave every mean as it was.
         repeats = self.rows // len(batch.tokens) if paths.compile else 1

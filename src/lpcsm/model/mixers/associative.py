@@ -58,7 +58,7 @@ class AssociativeMemory(SlowMemory):
         self, h: Tensor, fast: Tensor, carried: Carried | None, place: Place
     ) -> tuple[Tensor, Carried, Signals]:
         h = widen(h)
-        batch, length, width = h.shape
+        batch, _, width = h.shape
         memory, recent, open_chunk = carried or (
             h.new_zeros(batch, self.heads, self.size, self.size),
             h.new_zeros(batch, TAPS, width),
