@@ -97,6 +97,13 @@ def test_attention_equals_a_masked_softmax(window, past, length, kept, monkeypat
         assert_close(derivatives(fast), derivatives(expected))
 
 
+@pytest.mark.parametrize("seen", [9, 600])
+def test_decoding_in_bfloat16_is_near_float32(seen):
+    inputs = torch.randn(2, 3, 1, 8), *torch.randn(2, 2, 3, seen, 8)
+    narrow = attend(*(x.bfloat16() for x in inputs), None)
+    assert_close(narrow.float(), attend(*inputs, None), atol=0.03, rtol=0)
+
+
 @pytest.mark.filterwarnings("ignore:flex_attention called without")
 @pytest.mark.parametrize("window", [1, 2, 128, 129, 130, 256])
 def test_flex_attention_is_given_just_the_blocks_that_the_window_touches(window, monkeypatch):

@@ -7,7 +7,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lpcsm.ops.dispatch import as_operator
 from lpcsm.ops.padding import delay, pad_tokens
-from lpcsm.ops.tiled_attention import scores, tiled_attention
+from lpcsm.ops.tiled_attention import attend_from_one_token, scores, tiled_attention
 from lpcsm.runtime import fast_paths
 
 FLEX_BLOCK = 128
@@ -26,6 +26,8 @@ def attend(query: Tensor, key: Tensor, value: Tensor, window: int | None) -> Ten
         if fast_paths.active.flex_attention and torch.compiler.is_compiling() and length == seen:
             return flex_window(query, key, value, window)
         return _attend_in_blocks(query, key, value, window)
+    if length == 1 and query.is_cpu and query.dtype == torch.bfloat16:
+        return attend_from_one_token(query * query.shape[3] ** -0.5, key, value)
     if length == 1:
         return fused_attention(query, key, value)
     if query.is_cpu:

@@ -28,6 +28,14 @@ def tiled_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     return torch.cat(attended, 1)
 
 
+def attend_from_one_token(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """For decoding; tensors may have more leading dimensions. A long cache is taken row by row,
+    as a batched product would first copy it."""
+    if key.ndim == 2 or key.shape[-2] <= MAX_KEPT_KEYS:
+        return (query @ key.mT).softmax(-1) @ value
+    return torch.stack(list(map(attend_from_one_token, query, key, value)))
+
+
 def scores(query: Tensor, key: Tensor) -> Tensor:
     """`query @ key.mT`."""
     return _Scores.apply(query, key) if torch.is_grad_enabled() else query @ key.mT
