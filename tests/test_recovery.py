@@ -17,7 +17,9 @@ from filelock import FileLock
 from stores import assert_in_step
 from studies import StudyCopy, stages_run
 
-from lpcsm.running import lock_file
+from lpcsm.errors import InputError
+from lpcsm.running import lock_file, stages
+from lpcsm.running.graph import open_repo
 
 SNAPSHOT = "data/scratch/train_*/*/*.snapshot"
 
@@ -112,6 +114,19 @@ def test_a_process_that_only_has_the_owners_id_is_left_alone(study, stranger):
         stage.communicate()
         assert (stage.returncode, bystander.poll()) == (0, None)
         bystander.communicate(b"\n")
+
+
+def test_an_edit_between_a_stages_end_and_its_recording_is_noticed(study, monkeypatch):
+    monkeypatch.chdir(study.root)
+    monkeypatch.setattr(stages, "run_forked", lambda *_: (study.root / "data/budgets.ok").touch())
+    study.set({"data.max_epochs": 3})
+    with open_repo() as repo:
+        attempt = stages.Attempt(repo, repo.stage.collect("budgets")[0])
+        assert attempt.begin()
+        attempt.run({})
+        study.set({"data.max_epochs": 4})
+        with pytest.raises(InputError, match="changed before it was recorded"):
+            attempt.record()
 
 
 def test_an_output_that_git_tracks_is_named_and_kept(study):

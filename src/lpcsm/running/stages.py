@@ -25,6 +25,7 @@ class Attempt:
 
     def __init__(self, repo: Repo, stage: Any) -> None:
         self.repo, self.stage, self._claims = repo, stage, ExitStack()
+        self._ran = False
 
     def begin(self) -> bool:
         """Whether the command must run, as the run cache does not hold its outputs."""
@@ -38,6 +39,7 @@ class Attempt:
             try:
                 repo.stage_cache.restore(stage)
             except RunCacheNotFoundError:
+                stage.save_deps()
                 self._claims.enter_context(
                     rwlock(repo.tmp_dir, repo.fs, command, read, write, hardlink)
                 )
@@ -45,7 +47,7 @@ class Attempt:
         return False
 
     def run(self, environment: dict[str, str]) -> None:
-        stage, status = self.stage, 0
+        stage, status, self._ran = self.stage, 0, True
         # A run with nothing to do has only the stages that always run, and they need no torch.
         if (arguments := pipeline_command(stage)) and not stage.always_changed:
             status = run_forked(arguments, prepare_kwargs(stage, run_env=environment)["env"])
@@ -62,6 +64,9 @@ class Attempt:
         stage = self.stage
         cacheable = all(out.use_cache or out.is_metric or out.is_plot for out in stage.outs)
         with self.repo.lock, self.repo.scm_context(quiet=True) as git:
+            # The stage guards its own run, but may have waited here while its params were edited.
+            if self._ran and any(dep.workspace_status() for dep in stage.deps):
+                raise InputError("its inputs changed before it was recorded; run this again")
             stage.save(run_cache=cacheable)
             stage.commit()
             lock_file.record(stage)
