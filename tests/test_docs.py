@@ -90,11 +90,14 @@ def test_the_readmes_figures_are_those_published():
     expected = [
         runs.query("stage == 'a'").groupby("variant").val_loss.mean().map("{:.3f}".format),
         *(exact[gap].map("{:.1%}".format) for gap in (256, 2048)),
-        *((rates[n] / rates[n].transformer).map("{:.2f}×".format) for n in (256, 8192)),
+        *((rates[n] / rates[n].transformer).map("{:.2f}×".format) for n in (256, 16_384)),
     ]
     shown = re.findall(r"^\|[^|]+\| ([\d.]+\S*) \| (\S+) \| (\S+) \|$", readme, re.MULTILINE)
     assert shown == [tuple(row[["full", "associative", "transformer"]]) for row in expected]
-    assert f"At {runs.parameters[0] / 1e6:.2f}M parameters" in readme
+    assert f"at {runs.parameters[0] / 1e6:.2f}M parameters" in readme
+    assert f"at {bench.parameters[0] / 1e6:.1f}M parameters" in readme
+    assert f"`mamba2` reaches a loss of {expected[0].mamba2}" in readme
+    assert set(rates.idxmax()) == {"window_only"}
     assert f"judges {len(claims)} claims" in readme
 
 

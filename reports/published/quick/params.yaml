@@ -19,11 +19,12 @@ model:
   blocks: 2
   heads: 2
   feed_forward: 256
+  mixer: attention  # Or gated_deltanet, mamba2, your own, or a list with one for each block.
   window: 32  # Attention reaches blocks x window tokens back; null is full attention.
   key_mix: true
   embedding_std: 0.1
   fast_memory: true
-  slow_memory: vector  # Or associative, or none.
+  slow_memory: vector  # Or associative, none, or your own.
   chunk: 16  # Tokens between writes to the slow memory.
   novelty: ont  # Or gain, or none.
   novelty_gain: 0.5  # ONT's alpha.
@@ -42,7 +43,7 @@ model:
 
 ablation:
   seeds: [0, 1, 2]  # A verdict needs three.
-  variants:  # Each overrides keys of `model`, and is trained in stage A with each seed.
+  variants:  # Each overrides `model`, `optimizer` or `lr`, and is trained in stage A with each seed.
     full: {}
     no_mhc: {mhc: false}
     no_slow_memory: {slow_memory: none}
@@ -59,9 +60,32 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks  # As deep as it takes to have the parameters of `full`.
+    window_only:
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
+    gated_deltanet:
+      mixer: gated_deltanet
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
+    mamba2:
+      mixer: mamba2
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
   continued: [full, associative, transformer]  # These go on through stages B and C.
 
-train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
+train:  # `lr` is Muon's peak learning rate; `batch_tokens` is a step's.
   a: {tokens: 102400, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.02}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
@@ -71,11 +95,11 @@ train:  # `lr` is Muon's peak rate; `batch_tokens` is a step's.
 
 optimizer:
   matrices: muon  # Or adamw. All other parameters take AdamW.
-  adamw_lr_scale: 1.0  # AdamW's rate, as a multiple of the stage's `lr`.
+  adamw_lr_scale: 1.0  # AdamW's learning rate, as a multiple of the stage's `lr`.
   momentum: 0.9
   weight_decay: 0.0
   clip_norm: 1.0
-  warmup_share: 0.05  # Of a stage's steps; the rate is then flat until...
+  warmup_share: 0.05  # Of a stage's steps; the learning rate is then flat until...
   decay_share: 0.4  # ...it falls to zero over this last share.
 
 loss:  # Weights of the auxiliary losses. Reported losses leave them out.
@@ -95,7 +119,7 @@ probe:
 
 recall:  # A stage after C that trains on identifiers, and the probe of its models.
   grid:
-    variants: [full, associative, transformer]  # From ablation.continued.
+    variants: [full, associative, transformer]  # From ablation.continued; [] switches it off.
     seeds: [0]  # From ablation.seeds.
   episodes:
     max_identifiers: 4  # A row has from one to this many.
@@ -112,8 +136,10 @@ recall:  # A stage after C that trains on identifiers, and the probe of its mode
   positions: {length: 2048, documents: 32}  # Held-out loss by position.
 
 cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
-  grid:
-    reading: [full]  # Their stage A models adapt to mathematics while they read it.
+  grid:  # An empty list switches an experiment off.
+    tradeoff: [linear]
+    continual: [full]
+    reading: [full]  # Their stage A models get test-time training on mathematics.
     meta: []  # These are first trained through such updates, beside a control.
   tradeoff:  # A linear memory; its periods count inputs, and the cadence's count steps.
     seeds: 20
@@ -128,14 +154,27 @@ cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
   reading:
     length: 4096
     documents: 16
-    rate: 0.03  # A step's length, as a share of its matrix's.
+    rate: 0.03  # A step's norm, as a share of its matrix's.
     periods: [[64], [64, 256], [64, 256, 1024]]  # An arm each.
   meta: {periods: [64, 256, 1024], rate: 0.03}
 
-runtime:
+tasks:  # Further evaluations, run on every seed of these models.
+  stages: [a]
+  variants: [full]
+  use: {}  # NAME: its settings, for each tasks/NAME.py.
+
+# Your own, each as NAME: {variant: V, control: full, stage: a, measure: val_loss, direction: lower}
+claims: {}
+
+runtime:  # Of these, only `precision` reruns anything.
+  precision: auto  # bfloat16 where the hardware has it; or float32, or bfloat16.
   device: auto  # A GPU if there is one; or cpu, or cuda.
   threads: 1  # CPU threads for a run. Fixed here, as their number changes the weights.
-  compile: auto  # On GPUs only; or true, or false.
+  onednn: auto  # This and the next four are fast paths, each auto, true or false.
+  compile: auto  # Where a run is long enough to repay it.
+  kernels: auto
+  flex_attention: auto
+  cuda_graph: auto
   micro_batch_tokens: 16384  # Lower this if memory runs out; the batch stays the same.
   processes: 1  # GPUs that share each run; docs/guides.md covers several machines.
 
