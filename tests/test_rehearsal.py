@@ -46,7 +46,8 @@ def test_parameters_are_counted_without_building_the_model():
 
 
 def minutes(output):
-    return float(re.search(r"^\| +train_c \|.*~([\d.]+) \| +~?[\d.]+ \|$", output, re.MULTILINE)[1])
+    row = re.search(r"^\| +train_c \|.*~([\d,.]+) \| +~?[\d.]+ \|$", output, re.MULTILINE)
+    return float(row[1].replace(",", ""))
 
 
 def test_a_rehearsal_reaches_a_report_touches_no_work_and_informs_the_plan(study):
@@ -61,10 +62,15 @@ def test_a_rehearsal_reaches_a_report_touches_no_work_and_informs_the_plan(study
     assert study.run("git", "status", "--short").split() == ["M", "params.yaml"]
     assert (study.root / "mlflow.db").read_bytes() == store
 
-    study.set({"train.c.tokens": 512 * 100_000})
-    plan = study.run("lpcsm", "plan")
-    assert "scaled from the rehearsal" in plan
-    assert minutes(plan) == pytest.approx(10 * minutes(output), rel=0.2)
+    # Whatever was timed, each further million steps must add the same.
+    estimates = []
+    for millions in (1, 2):
+        study.set({"train.c.tokens": 512 * (10_000 + millions * 10**6)})
+        plan = study.run("lpcsm", "plan")
+        assert "scaled from the rehearsal" in plan
+        estimates.append(minutes(plan) - minutes(output))
+    assert estimates[1] == pytest.approx(2 * estimates[0], abs=0.3)
+    assert estimates[0] > 1
     study.set({"model.width": 64})
     assert "Times are rough" in study.run("lpcsm", "plan")
 
