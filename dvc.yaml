@@ -37,6 +37,20 @@ stages:
     deps: [data/code/budgets.json, data/tokens]
     outs: [data/budgets.ok]
 
+  tune_a:
+    desc: Where `lr` is `tune`, pick it on development text; otherwise, do nothing
+    matrix:
+      variant: ${ablation.variants}
+    cmd: python -m pipeline tune_a ${item.variant}
+    params: [tuning, train.a, model, "ablation.variants.${item.variant}",
+             optimizer, loss, held_out, runtime.precision]
+    deps:
+      - data/code/tune/${item.variant}.json
+      - data/tokens/general
+      - data/tokenizer.model
+      - data/budgets.ok
+    outs: ["data/tuned/a/${item.variant}.json", "data/results/tune/a/${item.variant}-0.json"]
+
   train_a:
     desc: Every variant from scratch, on general text
     matrix: &every
@@ -45,14 +59,38 @@ stages:
     cmd: python -m pipeline train_a ${item.variant} ${item.seed}
     params: [train.a, model, "ablation.variants.${item.variant}",
              optimizer, loss, held_out, runtime.precision]
-    deps:
+    deps: &from_scratch
       - data/code/train/${item.variant}.json
       - data/tokens/general
       - data/tokenizer.model
       - data/budgets.ok
+      - data/tuned/a/${item.variant}.json
     outs:
       - data/models/a/${item.variant}-${item.seed}.safetensors
       - data/results/train/a/${item.variant}-${item.seed}.json
+
+  train_a_short:
+    desc: The same on a smaller budget, to show which effects depend on the budget
+    matrix: *every
+    cmd: python -m pipeline train_a_short ${item.variant} ${item.seed}
+    params: [verdicts.budget_ratio, train.a, model, "ablation.variants.${item.variant}",
+             optimizer, loss, held_out, runtime.precision]
+    deps: *from_scratch
+    outs:
+      - data/models/a_short/${item.variant}-${item.seed}.safetensors
+      - data/results/train/a_short/${item.variant}-${item.seed}.json
+
+  tune_b:
+    matrix: &each_continued
+      variant: ${ablation.continued}
+    cmd: python -m pipeline tune_b ${item.variant}
+    params: [tuning, train.b, "ablation.variants.${item.variant}",
+             optimizer, loss, held_out, runtime.precision]
+    deps:
+      - data/code/tune/${item.variant}.json
+      - data/tokens/math
+      - data/models/a/${item.variant}-${ablation.seeds[0]}.safetensors
+    outs: ["data/tuned/b/${item.variant}.json", "data/results/tune/b/${item.variant}-0.json"]
 
   train_b:
     desc: On to mathematics, with adaptive sparsity
@@ -66,6 +104,7 @@ stages:
       - data/code/train/${item.variant}.json
       - data/tokens/math
       - data/models/a/${item.variant}-${item.seed}.safetensors
+      - data/tuned/b/${item.variant}.json
     outs:
       - data/models/b/${item.variant}-${item.seed}.safetensors
       - data/results/train/b/${item.variant}-${item.seed}.json
@@ -80,9 +119,21 @@ stages:
       - data/code/train/full.json
       - data/tokens/math
       - data/models/a/full-${item.seed}.safetensors
+      - data/tuned/b/full.json
     outs:
       - data/models/b/full_fixed-${item.seed}.safetensors
       - data/results/train/b/full_fixed-${item.seed}.json
+
+  tune_c:
+    matrix: *each_continued
+    cmd: python -m pipeline tune_c ${item.variant}
+    params: [tuning, train.c, "ablation.variants.${item.variant}",
+             optimizer, loss, held_out, runtime.precision]
+    deps:
+      - data/code/tune/${item.variant}.json
+      - data/tokens/long
+      - data/models/b/${item.variant}-${ablation.seeds[0]}.safetensors
+    outs: ["data/tuned/c/${item.variant}.json", "data/results/tune/c/${item.variant}-0.json"]
 
   train_c:
     desc: On to long documents, in longer rows
@@ -94,9 +145,25 @@ stages:
       - data/code/train/${item.variant}.json
       - data/tokens/long
       - data/models/b/${item.variant}-${item.seed}.safetensors
+      - data/tuned/c/${item.variant}.json
     outs:
       - data/models/c/${item.variant}-${item.seed}.safetensors
       - data/results/train/c/${item.variant}-${item.seed}.json
+
+  train_c_short_rows:
+    desc: The same checkpoint and tokens, with every row cut in two
+    matrix:
+      seed: ${ablation.seeds}
+    cmd: python -m pipeline train_c_short_rows ${item.seed}
+    params: [train.c, ablation.variants.full, optimizer, loss, held_out, runtime.precision]
+    deps:
+      - data/code/train/full.json
+      - data/tokens/long
+      - data/models/b/full-${item.seed}.safetensors
+      - data/tuned/c/full.json
+    outs:
+      - data/models/c/full_short_rows-${item.seed}.safetensors
+      - data/results/train/c/full_short_rows-${item.seed}.json
 
   probe_a:
     matrix: *every
@@ -118,6 +185,21 @@ stages:
       - data/models/c/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/c/${item.variant}-${item.seed}.json"]
 
+  tune_recall:
+    desc: As the other `tune_` stages, and for `answer_weight` too
+    matrix:
+      variant: ${recall.grid.variants}
+    cmd: python -m pipeline tune_recall ${item.variant}
+    params: [tuning, train.recall, recall.episodes, "ablation.variants.${item.variant}",
+             optimizer, loss, held_out, runtime.precision]
+    deps:
+      - data/code/tune_recall/${item.variant}.json
+      - data/tokens/long
+      - data/models/c/${item.variant}-${recall.grid.seeds[0]}.safetensors
+    outs:
+      - data/tuned/recall/${item.variant}.json
+      - data/results/tune/recall/${item.variant}-0.json
+
   train_recall:
     desc: Ours, not the paper's; long documents with identifiers stated and asked for
     matrix: &recall
@@ -130,6 +212,7 @@ stages:
       - data/code/train_recall/${item.variant}.json
       - data/tokens/long
       - data/models/c/${item.variant}-${item.seed}.safetensors
+      - data/tuned/recall/${item.variant}.json
     outs:
       - data/models/recall/${item.variant}-${item.seed}.safetensors
       - data/results/train/recall/${item.variant}-${item.seed}.json
@@ -225,7 +308,7 @@ stages:
 
   report:
     cmd: python -m pipeline report
-    params: [ablation, recall.grid, cms.grid, tasks, claims]
+    params: [ablation, recall.grid, cms.grid, tasks, claims, verdicts]
     deps: [data/code/report.json, data/results]
     outs:
       - reports/report.html

@@ -1,6 +1,8 @@
 """Test-time training on a corpus that the model was not trained on."""
 
 from lpcsm.config.reading import Reading
+from lpcsm.data.token_files import TokenizedCorpus
+from lpcsm.layout import tokens_folder
 from lpcsm.runtime.device import explain_memory
 from lpcsm.tasks import adapt
 from pipeline.evaluation import evaluating
@@ -11,4 +13,5 @@ from pipeline.stage import Stage
 def run(stage: Stage) -> None:
     settings = stage.param("cms.reading", Reading)
     with evaluating(stage, "adapt", {"reading": settings}, ["math"], adapting=True) as each:
-        each.result["rows"] = adapt.evaluate(each.model, settings, each.held_out)
+        math = TokenizedCorpus.open(tokens_folder("math"))
+        each.result["rows"] = adapt.evaluate(each.model, settings, math.held_out, math.development)

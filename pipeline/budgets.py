@@ -3,7 +3,7 @@
 from lpcsm.config.base import Positive
 from lpcsm.config.grid import CmsGrid, Subgrid
 from lpcsm.config.train import Budget
-from lpcsm.data.budgets import shortfall
+from lpcsm.data.budgets import lacks_development, shortfall
 from lpcsm.errors import InputError
 from lpcsm.files import read_json, write_whole
 from lpcsm.layout import DATA, ROUTES, tokens_folder
@@ -18,11 +18,16 @@ def run(stage: Stage) -> None:
         "continual": cms.continual,
         "meta": cms.meta,
     }
-    for name, route in ROUTES.items():
+    for name, corpus in ROUTES.items():
         if not extras.get(name, True):
             continue
         budget = stage.param(f"train.{name}", Budget)
-        about = read_json(tokens_folder(route.corpus) / "about.json")
+        about = read_json(tokens_folder(corpus) / "about.json")
         if problem := shortfall(name, budget, about, max_epochs):
+            raise InputError(problem)
+    for corpus in ("general", "math") if cms.continual else ():
+        length = stage.param("train.continual", Budget).length
+        about = read_json(tokens_folder(corpus) / "about.json")
+        if problem := lacks_development("cms.grid.continual", length, about):
             raise InputError(problem)
     write_whole(DATA / "budgets.ok", b"ok\n")

@@ -1,8 +1,11 @@
 """Stream a corpus from its source, up to its budget."""
 
+from typing import get_args
+
 from lpcsm.config.data import Corpus, Split
 from lpcsm.corpora.changes import describe
 from lpcsm.corpora.corpus import write_corpus
+from lpcsm.data.documents import Side
 from lpcsm.errors import InputError
 from lpcsm.files import read_json, write_json
 from lpcsm.layout import corpus_folder, hashes_file, passed_over_file, source_file
@@ -22,7 +25,7 @@ def run(stage: Stage) -> None:
             raise InputError("its files changed since this `dvc repro` began; run it again")
     except InputError as error:
         raise InputError(f"data.{name}: {error}") from None
-    kept = {key: x for key, x in about.items() if key.startswith(("source", "train", "held_out"))}
+    kept = {key: x for key, x in about.items() if key.startswith(("source", *get_args(Side)))}
     write_json(folder / "about.json", {"name": name} | kept)
     write_json(passed_over_file(name), about)
     print(

@@ -31,7 +31,7 @@ def evaluating(
     corpora: list[str],
     adapting: bool = False,
 ) -> Iterator[Evaluation]:
-    this = stage.run
+    this = stage.cell.run
     model = checkpoint.load(this.checkpoint).to(choose_device(stage.runtime))
     opened = {name: TokenizedCorpus.open(tokens_folder(name)) for name in corpora}
     paths = scoring_paths(model, stage.runtime, adapting)

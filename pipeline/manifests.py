@@ -31,7 +31,7 @@ def contents(manifest: Path, params: dict[str, Any], hasher: CodeHasher) -> Hash
         files += [plugins.find("tasks", task) for task in params["tasks"]["use"]]
     if names:
         configs = [model_of(params, names[-1])]
-        if module == "train" and configs[0].match_size != "none":
+        if module in ("train", "tune") and configs[0].match_size != "none":
             configs.append(model_of(params, BASE))
             sizing[f"the size of {BASE}"] = configs[1].model_dump_json()
         parts = (name for each in configs for name in (*each.mixer_names, *each.memory_names))

@@ -9,7 +9,7 @@ from pipeline.stage import Stage
 
 @explain_memory("Lower the probe's `gaps`, or recall.positions.length")
 def run(stage: Stage) -> None:
-    trained_to_recall = stage.run.stage == "recall"
+    trained_to_recall = stage.cell.run.stage == "recall"
     settings = stage.param("recall.probe" if trained_to_recall else "probe", ProbeConfig)
     with evaluating(stage, "probe", {"probe": settings}, ["long"]) as (model, held_out, result):
         result |= {"rows": probe.evaluate(model, settings, held_out), "positions": []}

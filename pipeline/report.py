@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lpcsm.config.claims import Hypothesis
+from lpcsm.config.verdicts import Verdicts
 from lpcsm.reporting.report import write_report
 from pipeline.results import current_results
 from pipeline.stage import Stage
@@ -10,5 +11,6 @@ from pipeline.stage import Stage
 
 def run(stage: Stage) -> None:
     hypotheses = stage.param("claims", dict[str, Hypothesis])
-    write_report(current_results(stage), hypotheses, Path("reports"))
+    rules = stage.param("verdicts", Verdicts)
+    write_report(current_results(stage), hypotheses, rules, Path("reports"))
     print("The report is reports/report.html.")

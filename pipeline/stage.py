@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+from lpcsm.cells import Cell
 from lpcsm.code_hashes import CodeHasher, Hashes
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.model import ModelConfig
@@ -16,7 +17,7 @@ from lpcsm.config.train import Budget, LossWeights, OptimizerConfig
 from lpcsm.config.variants import Recipe, model_of, with_overrides
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import BASE, MANIFESTS, SCRATCH, Run
+from lpcsm.layout import MANIFESTS, SCRATCH, tuned_file
 from lpcsm.workers import is_worker
 from pipeline import manifests, scratch
 
@@ -24,11 +25,13 @@ T = TypeVar("T")
 
 WITHOUT_EFFECT = ("tracking", "resume")  # Params that any stage may read, as no result uses them.
 IGNORED = re.compile(r"(^|/)(__pycache__/|\.gitignore$)|\.partial$")  # As in .dvcignore.
+INTERPOLATION = re.compile(r"\$\{([\w.]+)(?:\[(\d+)])?}")  # DVC's ${a.b} and ${a.b[0]}.
 
 
 class Stage:
     def __init__(self, name: str, values: list[str]) -> None:
         self.name, self.label = name, "@".join([name, "-".join(values)]).rstrip("@")
+        self.cell = Cell(name, tuple(values))
         self.is_worker = is_worker()  # Its parent does the guarding.
         self._declared = read_yaml(Path("dvc.yaml"))["stages"][name]
         self.item = dict(zip(self._declared.get("matrix", {}), values, strict=True))
@@ -44,21 +47,21 @@ class Stage:
         self.scratch = SCRATCH / self.label / self.fingerprint
 
     @property
-    def run(self) -> Run:
-        """The model that a stage such as `train_b_fixed@0` or `probe_a@full-0` is about."""
-        _, stage, *arm = [*self.name.split("_"), *filter(None, [self.item.get("stage")])]
-        parts = [self.variant, *arm, self.item.get("arm")]
-        return Run(stage, "_".join(filter(None, parts)), int(self.item["seed"]))
-
-    @property
     def runtime(self) -> Runtime:
         """Where and how to run. Only its precision is a param of the stage; the rest may change."""
         self.param("runtime.precision", str)
         return validate(Runtime, self._all_params["runtime"], "runtime")
 
     @property
-    def variant(self) -> str:
-        return self.item.get("variant", BASE)
+    def parent(self) -> Path | None:
+        """The checkpoint that this cell goes on from."""
+        return next((Path(name) for name in self.inputs if name.endswith(".safetensors")), None)
+
+    @property
+    def tuned(self) -> dict[str, float]:
+        """What the `tune_` stage before this one has chosen."""
+        file = tuned_file(self.cell.run.route, self.cell.variant)
+        return read_json(file) if file.as_posix() in self.inputs else {}
 
     def model_config(self, variant: str) -> ModelConfig:
         """This cell's variant is a listed param; its manifest holds one that it is matched to."""
@@ -66,7 +69,8 @@ class Stage:
         return model_of(self._all_params, variant)
 
     def recipe(self, route: str) -> Recipe:
-        key = f"ablation.variants.{self.variant}"
+        """As the params state it, so its learning rate may be `tune`."""
+        key = f"ablation.variants.{self.cell.variant}"
         budget, optimizer = (
             self.param(f"train.{route}", Budget),
             self.param("optimizer", OptimizerConfig),
@@ -111,8 +115,11 @@ class Stage:
             )
 
     def _listed(self, field: str) -> list[str]:
-        entries = self._declared.get(field, [])
-        return [re.sub(r"\$\{item\.(\w+)}", lambda m: self.item[m[1]], entry) for entry in entries]
+        def fill(match: re.Match[str]) -> str:
+            value = _look_up(self._all_params | {"item": self.item}, match[1])
+            return str(value[int(match[2])] if match[2] else value)
+
+        return [INTERPOLATION.sub(fill, entry) for entry in self._declared.get(field, [])]
 
     def _select(self, params: dict[str, Any]) -> dict[str, Any]:
         return {key: _look_up(params, key) for key in self._listed("params")}

@@ -1,8 +1,10 @@
-"""Encode both sides of a corpus into token files."""
+"""Encode each side of a corpus into token files."""
+
+from typing import get_args
 
 import numpy as np
 
-from lpcsm.data.documents import read_documents
+from lpcsm.data.documents import Side, read_documents
 from lpcsm.data.token_files import write_tokens
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.files import read_json, write_json
@@ -16,8 +18,10 @@ def run(stage: Stage) -> None:
     source, folder = corpus_folder(stage.item["corpus"]), tokens_folder(stage.item["corpus"])
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer = Tokenizer.load(TOKENIZER)
-    train = write_tokens(read_documents(source, "train"), tokenizer, folder / "train.bin")
-    held_out = write_tokens(read_documents(source, "held_out"), tokenizer, folder / "held_out.bin")
-    np.save(folder / "counts.npy", train)
-    sizes = {"train_tokens": int(train.sum()), "held_out_tokens": int(held_out.sum())}
+    counts = {
+        side: write_tokens(read_documents(source, side), tokenizer, folder / f"{side}.bin")
+        for side in get_args(Side)
+    }
+    np.save(folder / "counts.npy", counts["train"])
+    sizes = {f"{side}_tokens": int(each.sum()) for side, each in counts.items()}
     write_json(folder / "about.json", read_json(source / "about.json") | sizes)

@@ -10,16 +10,15 @@ from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import HeldOutConfig
 from lpcsm.config.variants import Recipe
+from lpcsm.config.verdicts import BudgetRatio
 from lpcsm.data.batches import Batch, TextBatches, spread_rows
 from lpcsm.data.token_files import TokenizedCorpus
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.evaluation.held_out import measure, summarise
 from lpcsm.files import write_json
-from lpcsm.layout import BASE, FIXED_ARM, ROUTES, TOKENIZER, Run, tokens_folder
+from lpcsm.layout import FIXED_ARM, ROUTES, SHORT_A, SHORT_ROWS_ARM, Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel, count_parameters
-from lpcsm.model.leaks import require_no_leak
-from lpcsm.model.sizing import match_size
 from lpcsm.model.splitting import with_levels
 from lpcsm.runtime.device import choose_device, describe, explain_memory
 from lpcsm.runtime.distributed import joined, launch, rank
@@ -27,6 +26,7 @@ from lpcsm.tracking.live import LiveRun
 from lpcsm.training.loop import Loop
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
+from pipeline.models import initial_model
 from pipeline.stage import Stage
 
 Mix = Callable[[TextBatches, Tokenizer, int], Callable[[int], Batch]]
@@ -43,34 +43,50 @@ def run(stage: Stage, mix: Mix = lambda text, *_: text) -> None:
         _train(stage, runtime, device, mix)
 
 
-def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> None:
-    this = stage.run
-    budget, optimizer, loss = recipe = stage.recipe(this.stage)
-    held_out, tracking = stage.param("held_out", HeldOutConfig), stage.param("tracking", Tracking)
-    corpus = TokenizedCorpus.open(tokens_folder(ROUTES[this.stage].corpus))
-    curve_rows = spread_rows(corpus.held_out, budget.length, held_out.curve_tokens)
+def _recipe(stage: Stage, this: Run) -> Recipe:
+    recipe = stage.recipe(this.route)
+    budget = recipe.with_lr(stage.tuned.get("lr", recipe.budget.lr)).budget
+    if this.stage == SHORT_A:
+        budget = budget.scaled(1 / stage.param("verdicts.budget_ratio", BudgetRatio))
+    return recipe._replace(budget=budget)
 
-    model = _initial_model(stage, this).to(device)
-    if this.variant == FIXED_ARM:
+
+def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> None:
+    this = stage.cell.run
+    recipe = _recipe(stage, this)
+    budget = recipe.budget
+    held_out, tracking = stage.param("held_out", HeldOutConfig), stage.param("tracking", Tracking)
+    corpus = TokenizedCorpus.open(tokens_folder(ROUTES[this.route]))
+    curve_rows, final_rows = (
+        spread_rows(corpus.held_out, budget.length, tokens)
+        for tokens in (held_out.curve_tokens, held_out.tokens)
+    )
+
+    model = initial_model(stage, this.seed, recipe.init_seed).to(device)
+    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
+    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.route.encode()])
+    batches = mix(text, model.tokenizer, budget.steps)
+    if this.variant == FIXED_ARM and stage.parent:
         # Each block is held at the mean ratio that the parent gives this stage's training text.
         rows = spread_rows(corpus.train, budget.length, held_out.curve_tokens)
         ratios = measure(model, rows)["sparse_ratio"].mean((1, 2)).tolist()
-        model = _initial_model(stage, this, {"fixed_ratios": ratios}).to(device)
+        model = checkpoint.load(stage.parent, {"fixed_ratios": ratios}).to(device)
+    if this.variant == SHORT_ROWS_ARM:  # It is still scored on the long rows.
+        budget = budget.model_copy(update={"length": budget.length // 2})
+        batches = lambda step: text(step).halved()  # noqa: E731
     adaptation = None
     if this.stage == "meta":
         meta = stage.param("cms.meta", Adaptation)
         model = with_levels(model, [None] * len(meta.periods))
         adaptation = meta if stage.item["arm"] == "adapting" else None
     model.trained_length = max(model.trained_length, budget.length)
-    about = _about(stage, this, model, corpus, recipe)
-    # The variant is no part of the seed: all see the same batches, so their losses can be paired.
-    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.stage.encode()])
-    step = Step(model, optimizer, loss, runtime, budget.batch_tokens, adaptation)
+    about = _about(stage, this, model, corpus, recipe._replace(budget=budget))
+    step = Step(model, recipe.optimizer, recipe.loss, runtime, budget.batch_tokens, adaptation)
 
     with LiveRun(Tracking(live=False) if rank() else tracking, about) as live:
         progress = Loop(
             step=step,
-            batches=mix(text, model.tokenizer, budget.steps),
+            batches=batches,
             budget=budget,
             score=lambda: {"val_loss": measure(model, curve_rows)["loss"].mean()},
             scores=held_out.curve_points,
@@ -80,9 +96,8 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
         ).run(this.name)
         if rank():
             return
-        rows = spread_rows(corpus.held_out, budget.length, held_out.tokens)
         with step.paths.applied():
-            summary = summarise(model, rows, corpus.counts)
+            summary = summarise(model, final_rows, corpus.counts)
         summary["tokens_per_second"] = progress.tokens_per_second
         final = {f"final/{name}": value for name, value in summary.items()}
         live.log(final := final | {"step": progress.step})
@@ -91,20 +106,6 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
     result = {"about": about, "final": final, "curve": progress.curve}
     write_json(this.result("train"), result | {"execution": progress.execution})
     print(f"{this.name}: held-out loss {summary['val_loss']:.3f} ({step.paths})")
-
-
-def _initial_model(
-    stage: Stage, this: Run, changes: dict[str, object] | None = None
-) -> LanguageModel:
-    if this.parent is not None:
-        return checkpoint.load(this.parent.checkpoint, changes)
-    config = match_size(stage.model_config(this.variant), stage.model_config(BASE))
-    require_no_leak(config)
-    tokenizer = Tokenizer.load(TOKENIZER)
-    torch.manual_seed(this.seed)
-    model = LanguageModel(config, len(tokenizer))
-    model.tokenizer = tokenizer
-    return model
 
 
 def _about(
@@ -128,6 +129,8 @@ def _about(
         "device": describe(model.device),
         "runtime": stage.runtime.model_dump(exclude={"launcher", "rendezvous"}),
         "checkpoint": this.checkpoint.as_posix(),
-        "parent": this.parent and this.parent.checkpoint.as_posix(),
+        "parent": stage.parent and stage.parent.as_posix(),
+        "init_seed": recipe.init_seed,
+        "tuned": stage.tuned,
     }
     return this.about("train", stage.fingerprint, params)

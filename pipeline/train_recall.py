@@ -8,9 +8,8 @@ from pipeline.stage import Stage
 
 def run(stage: Stage) -> None:
     episodes = stage.param("recall.episodes", Episodes)
+    weight = float(stage.tuned.get("answer_weight", episodes.answer_weight_of(stage.cell.variant)))
     train.run(
         stage,
-        lambda text, tokenizer, steps: EpisodeBatches(
-            text, tokenizer, episodes, stage.variant, steps
-        ),
+        lambda text, tokenizer, steps: EpisodeBatches(text, tokenizer, episodes, weight, steps),
     )

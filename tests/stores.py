@@ -17,6 +17,7 @@ def stored_runs(study):
 def assert_in_step(study):
     """One finished, current run for each result file, with its figures; none is left running."""
     results = [study.read_json(path) for path in study.root.glob("data/results/*/*/*.json")]
+    results = [result for result in results if result]  # A sweep that is off has none.
     runs = stored_runs(study)
     current = [run for run in runs if run.data.tags.get("current") == "true"]
     assert sorted(run.info.run_name for run in current) == sorted(

@@ -25,6 +25,8 @@ SMALLER = {
     "ablation.continued": ["full"],
     "recall.grid.variants": ["full"],
     "cms.grid.meta": [],
+    "cms.grid.reading": ["full"],
+    "tasks.variants": ["full"],
     "tracking.live": False,
 }
 
@@ -115,5 +117,5 @@ def free_port():
 
 
 def stages_run(output):
-    """Leaves out those that always run."""
-    return set(re.findall(r"Running stage '(.+?)'", output)) - {"check", "track"}
+    """Leaves out those that always run, and the `tune_` stages, which mostly have nothing to do."""
+    return set(re.findall(r"Running stage '(?!tune_)(.+?)'", output)) - {"check", "track"}

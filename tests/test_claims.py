@@ -1,115 +1,157 @@
-from dataclasses import fields
+"""Each claim, from results that are built to give it each of its verdicts."""
+
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 from lpcsm.config.claims import Hypothesis
-from lpcsm.reporting.claims import Evidence, decide, judge_claims
-from lpcsm.reporting.markup import as_page, escape, table
-from lpcsm.reporting.statistics import t_interval, wilson_interval
-from lpcsm.reporting.tables import Tables, write_csv
+from lpcsm.config.verdicts import Verdicts
+from lpcsm.paper_claims import PAPER_CLAIMS, Arm
+from lpcsm.reporting.claims_section import claims_section
+from lpcsm.reporting.tables import Tables
+from lpcsm.reporting.verdicts import judge_claims
 
 # Seeds differ far more than arms do, so only a paired comparison finds anything.
-SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([0.001, -0.001, 0.002])
+SEED_EFFECT, JITTER = np.array([0, 1, -1]), np.array([1, -1, 0])
 PATH = {"path": "a CPU: plain", "resumed_differently": False}
+OWN = {"mine": Hypothesis(variant="mine", control="full", stage="a", direction="lower")}
+SIGNS = {name: claim.sign for name, claim in PAPER_CLAIMS.items()} | {"mine": -1}
+ARMS = {arm for claim in PAPER_CLAIMS.values() for arm in (claim.first, claim.second)}
+ARMS |= {Arm("a", "mine")}
+RULES = Verdicts(budget_ratio=4)
 
 
-def study(losses=None, gains=None, at_bound=0.0, fall=0.5, cms=(4.5, 4.5), own=None):
-    """Three seeds of the arms in `losses` and `gains`, which are keyed by (stage, variant)."""
-    arms = dict.fromkeys([("a", "full"), ("b", "full"), ("c", "full"), *(gains or {})], 4.0)
-    runs, probe = [], []
-    for index, (arm, loss) in enumerate((arms | (losses or {})).items()):
-        gain = (gains or {}).get(arm, 0) + index * JITTER
-        for seed in range(3):
-            key = {"stage": arm[0], "variant": arm[1], "seed": seed}
-            val_loss = loss + SEED_EFFECT[seed] + index * JITTER[seed]
-            extras = {"ratio_at_bound": at_bound, "val_loss_fall": fall + JITTER[seed]}
-            runs.append(key | extras | {"val_loss": val_loss, "parameters": 100 + index} | PATH)
-            key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64}
-            probe.append(key | {"gap": 64, "gain": 3.0 * index, "key_ce": 1.0})
-            probe.append(key | {"gap": 65, "gain": gain[seed], "key_ce": 9.0 - index})
-    points = [("start", 4, 6), ("single", 4.2, 5), ("single", 5, 4.2), ("cms", *cms)]
-    continual = [
-        {"seed": seed, "kind": kind, "general_loss": old + SEED_EFFECT[seed], "math_loss": new}
-        for seed in range(3)
-        for kind, old, new in points
-    ]
+def results(name, effect=0.0, noise=1e-4, short_effect=None, seeds=3):
+    """Tables in which the claim `name` has that effect, and every other arm is like `full`."""
+    claim = PAPER_CLAIMS.get(name)
+    kind, changed = (claim.kind, claim.second) if claim else ("own", Arm("a", "mine"))
+    runs, probe, continual = [], [], []
+    for seed in range(seeds):
+        change, usual = effect + noise * JITTER[seed], 4 + SEED_EFFECT[seed]
+        for arm in sorted(ARMS):
+            key, own = arm._asdict() | {"seed": seed}, change * (arm == changed)
+            run = key | PATH | {"ratio_at_bound": 0.0, "val_loss_rise": 0.0, "parameters": 100}
+            run |= {"tokens": 1, "length": 1, "source": "text"}
+            runs.append(run | {"val_loss": usual + own * (kind not in ("probe", "frontier"))})
+            if arm.stage == "a" and short_effect is not None:
+                short = (short_effect - noise * JITTER[seed]) * (arm == changed)
+                runs.append(run | {"stage": "a_short", "val_loss": usual + 1 + short})
+            key |= {"condition": "standard", "identifiers": 1, "attention_reach": 64, "window": 32}
+            for gap, gain in ((4, 2), (64, len(arm.variant)), (65, 1 + own * (kind == "probe"))):
+                probe.append(key | {"gap": gap, "distance": gap + 20, "gain": gain, "key_ce": 4.0})
+        cms = change * (kind == "frontier")
+        points = [("start", 9, 9), ("single", 0, 1), ("single", 1, 0)]
+        points += [("cms", cms, 1 + cms), ("cms", 1 + cms, cms)]
+        for arm_kind, old, new in points:
+            losses = {"general_loss": usual + old, "math_loss": usual + new}
+            development = {n.replace("_", "_development_"): x for n, x in losses.items()}
+            continual.append({"seed": seed, "kind": arm_kind} | losses | development)
     frames = {"continual_paths": [PATH], "runs": runs, "probe": probe, "continual": continual}
-    tables = Tables(**{f.name: pd.DataFrame(frames.get(f.name)) for f in fields(Tables)})
-    return judge_claims(tables, own or {}).set_index("claim")
+    return Tables(**{f.name: pd.DataFrame(frames.get(f.name)) for f in fields(Tables)})
 
 
-def test_intervals_match_scipy():
-    sample = [0.1, 0.4, 0.35]
-    assert t_interval(sample)[1:] == pytest.approx(
-        stats.ttest_1samp(sample, 0).confidence_interval()
-    )
-    for hits in (0, 37, 200):
-        expected = stats.binomtest(hits, 200).proportion_ci(method="wilson")
-        assert wilson_interval(hits / 200, 200)[1:] == pytest.approx(expected, abs=1e-6)
+def judged(name, tables, rules=RULES):
+    return judge_claims(tables, OWN, rules).claims.set_index("claim").loc[name]
 
 
-def test_pure_noise_gets_a_verdict_one_time_in_twenty():
-    noise = np.random.default_rng(0).normal(size=(2000, 3))
-    verdicts = [decide(Evidence(pd.Series(row), ""), 1)[0] for row in noise]
-    assert verdicts.count("inconclusive") / 2000 == pytest.approx(0.95, abs=0.015)
+@pytest.mark.parametrize("name", SIGNS)
+@pytest.mark.parametrize(
+    ("effect", "noise", "verdict"),
+    [
+        (0.1, 1e-3, "supported"),
+        (-0.1, 1e-3, "contradicted"),
+        (0, 1e-3, "negligible"),
+        (0.1, 0.1, "inconclusive"),
+    ],
+)
+def test_every_claim_can_get_every_verdict(name, effect, noise, verdict):
+    tables = results(name, SIGNS[name] * effect, noise)
+    claim = judged(name, tables)
+    assert (claim.verdict, claim.ours) == (verdict, pytest.approx(SIGNS[name] * effect))
+    assert pd.isna(claim.seeds_needed) == (verdict != "inconclusive")
+    section = "\n".join(claims_section(tables, judge_claims(tables, OWN, RULES).claims, RULES))
+    assert verdict in next(line for line in section.splitlines() if line.startswith(f"| `{name}`:"))
 
 
 def test_two_seeds_settle_nothing():
-    assert decide(Evidence(pd.Series([1, 1.001]), ""), 1) == ("inconclusive", "fewer than 3 seeds")
+    claim = judged("mhc", results("mhc", 1, seeds=2))
+    assert (claim.verdict, claim.reason) == ("inconclusive", "fewer than 3 seeds")
 
 
+def test_an_interval_that_excludes_zero_is_not_enough_among_many_claims():
+    claim = judged("mhc", results("mhc", 0.1, 0.02))
+    assert claim.p_value < 0.05 < claim.p_adjusted == pytest.approx(12 * claim.p_value)
+    assert claim.adjusted_low < 0 < claim.ci_low
+    assert claim.verdict == "inconclusive"
+
+
+def test_a_sure_effect_within_the_margin_is_supported():
+    claim = judged("mhc", results("mhc", 0.005))
+    assert claim.ci_high < claim.margin
+    assert claim.verdict == "supported"
+
+
+def test_effects_are_given_as_shares_beside_the_papers():
+    mhc, slow = (judged(n, results(n, 0.012, 0.004)) for n in ("mhc", "slow_memory"))
+    assert (mhc.share, mhc.paper_share) == pytest.approx((0.003, 0.198), abs=3e-4)
+    assert (mhc.excludes_paper, slow.excludes_paper) == (True, False)
+
+
+def test_a_margin_is_in_the_claims_measure_and_at_most_half_the_papers_effect():
+    tables, rules = results("mhc"), Verdicts(budget_ratio=4, margins={"ont": 0.3, "mhc": 9})
+    margins = judge_claims(tables, {}, rules).claims.set_index("claim").margin
+    assert margins[["stop_head", "slow_memory", "ont", "mhc"]].tolist() == pytest.approx(
+        [0.005 * 4, 0.0016 * 4, 0.3, 0.198 * 2], rel=0.01
+    )
+
+
+@pytest.mark.parametrize("name", ["mhc", "mine"])
 @pytest.mark.parametrize(
-    ("cms", "verdict"),
-    [((4.1, 4.1), "supported"), ((4.7, 4.7), "contradicted"), ((4.2, 5), "contradicted")],
+    ("short", "noise", "word"),
+    [(0.5, 1e-3, "shrinks"), (0.01, 1e-3, "grows"), (0.11, 5e-3, "no change shown")],
 )
-def test_cms_must_beat_the_whole_envelope_of_single_periods(cms, verdict):
-    assert study(cms=cms).verdict["cms_frontier"] == verdict
+def test_the_larger_budget_decides_and_a_trend_needs_its_own_test(name, short, noise, word):
+    claim = judged(name, results(name, SIGNS[name] * 0.1, noise, SIGNS[name] * short))
+    assert (claim.verdict, claim.with_budget) == ("supported", word)
 
 
-def test_verdicts_follow_each_claims_direction():
-    losses = {"no_mhc": 4.1, "no_slow_memory": 3.9, "no_ont": 3.9, "no_predictive_coding": 4.0}
-    claims = study({("a", variant): loss for variant, loss in losses.items()})
-    assert claims.verdict[:5].tolist() == [
-        *("supported", "contradicted", "inconclusive", "supported", "inconclusive")
-    ]
-    assert claims.ours["mhc"] == pytest.approx(0.1, abs=0.01)
-    assert claims.reason["stop_head"] == "no_stop_head has no result in stage a"
+def test_a_missing_arm_is_named():
+    tables = results("mhc")
+    tables = replace(tables, runs=tables.runs.query("variant != 'no_ont'"))
+    assert judged("ont", tables).reason == "no_ont has no result in stage a"
 
 
 def test_a_ratio_at_its_bound_is_no_test_of_adapting():
-    losses = {("b", "full_fixed"): 4.2}
-    assert study(losses).verdict["adaptive_control"] == "supported"
-    assert study(losses, at_bound=0.9).verdict["adaptive_control"] == "inconclusive"
+    tables = results("adaptive_control", 0.1)
+    tables.runs["ratio_at_bound"] = 0.9
+    assert judged("adaptive_control", tables).verdict == "inconclusive"
 
 
-def test_stage_c_must_lower_its_loss():
-    assert study().verdict["long_context"] == "supported"
-    assert study(fall=-0.5).verdict["long_context"] == "contradicted"
+def test_one_diverging_run_contradicts_stability():
+    tables = results("long_context", -0.1)
+    diverged = tables.runs.eval("stage == 'c' and variant == 'full' and seed == 1")
+    tables.runs.loc[diverged, "val_loss_rise"] = 0.2
+    claim = judged("long_context", tables)
+    assert (claim.verdict, claim.reason[:20]) == ("contradicted", "1 of 3 runs diverged")
 
 
-def test_probe_claims_need_recall_past_the_reach_not_a_lower_cross_entropy():
-    assert "neither arm beats its control" in study().reason["probe_stage_c"]
-    claims = study(gains={("a", "full"): 0.5, ("c", "full"): 0.2, ("a", "no_ont"): 0})
-    assert claims.verdict["probe_stage_c"] == "contradicted"
-    assert claims.verdict["probe_ont"] == "supported"
+@pytest.mark.parametrize("name", ["probe_stage_c", "probe_ont", "probe_predictive_coding"])
+@pytest.mark.parametrize("effect", [0, 0.1])
+def test_a_probe_claim_needs_recall_inside_one_window(name, effect):
+    tables = results(name, effect)
+    tables.probe.loc[tables.probe.eval("gap == 4 and variant == 'full'"), "gain"] = 0
+    claim = judged(name, tables)
+    assert (claim.verdict, claim.reason) == ("inconclusive", "untestable at this size")
+    tables.probe["distance"] += 10
+    assert judged(name, tables).reason == "no gap puts the identifier inside one window"
 
 
-def test_users_text_stays_text(tmp_path):
-    text = "<script>x</script> | *a* ![b](figures/c.png) &amp; `d`"
-    page = as_page(table(["Source"], [[escape(text)]]), tmp_path, "")
-    assert "<td>&lt;script&gt;x&lt;/script&gt; | *a* ![b](figures/c.png) &amp;amp; `d`</td>" in page
-    write_csv(pd.DataFrame({"source": ["=1+1", "a"], "gain": [-1.0, 2.0]}), tmp_path / "t.csv")
-    assert (tmp_path / "t.csv").read_text() == "source,gain\n'=1+1,-1.0\na,2.0\n"
-
-
-@pytest.mark.parametrize(
-    ("loss", "direction", "verdict"),
-    [(3.9, "lower", "supported"), (3.9, "higher", "contradicted"), (4.0, "lower", "inconclusive")],
-)
-def test_a_users_claim_is_judged_by_the_same_rules(loss, direction, verdict):
-    stated = Hypothesis(variant="mine", control="full", stage="a", direction=direction)
-    claims = study({("a", "mine"): loss}, own={"my_claim": stated})
-    assert (claims.verdict["my_claim"], claims.source["my_claim"]) == (verdict, "params.yaml")
+def test_an_arm_that_is_best_only_on_the_reported_text_is_not_picked():
+    tables = results("cms_frontier", 0.1)
+    lucky = tables.continual.query("kind == 'start'").assign(
+        kind="cms", general_loss=0, math_loss=0
+    )
+    tables = replace(tables, continual=pd.concat([tables.continual, lucky]))
+    assert judged("cms_frontier", tables).ours == pytest.approx(0.1)

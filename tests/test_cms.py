@@ -1,5 +1,6 @@
 """The Continuum Memory System, in training and in reading."""
 
+from collections import Counter
 from copy import deepcopy
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.cms import Continual
+from lpcsm.config.reading import Reading
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.train import LossWeights, OptimizerConfig
 from lpcsm.data.batches import TextBatches
@@ -24,8 +26,11 @@ from lpcsm.model.language_model import count_parameters
 from lpcsm.model.splitting import with_levels
 from lpcsm.nested.continual import arm_model, list_arms, with_replay
 from lpcsm.ops.delta import delta_rule
+from lpcsm.tasks import adapt
+from lpcsm.training import rate_mixture
 from lpcsm.training.objective import Objective
 from lpcsm.training.optimizer import Muon
+from lpcsm.training.rate_mixture import RATES
 from lpcsm.training.step import Step
 
 BATCH = 32
@@ -42,10 +47,10 @@ def level(model, index):
     return model.blocks[0].feed_forward.levels[index]
 
 
-def losses(model, documents, adaptation=None):
+def losses(model, documents, adaptation=None, finds_rate=False):
     """Of the first document."""
     by_start = {}
-    for start, _, scored in score_documents(model, documents, adaptation):
+    for start, _, scored in score_documents(model, documents, adaptation, finds_rate):
         by_start.setdefault(start, scored)
     return np.concatenate(list(by_start.values()))[: len(documents[0])]
 
@@ -115,7 +120,13 @@ def test_a_checkpoint_keeps_what_a_level_has_gathered(tokenizer, tmp_path):
 def test_continual_arms_move_their_levels_alone():
     config = Continual(periods=[BATCH, 64], lr_scales=[1, 2], replay_share=0.05, held_out_tokens=1)
     arms = list_arms(config, 0.01)
-    assert [arm.name for arm in arms[::2]] == ["single_32", "single_64", "cms", "replay"]
+    assert [arm.name for arm in arms[:4:2] + arms[4::4]] == [
+        "single_32",
+        "single_64",
+        "cms",
+        "replay",
+    ]
+    assert Counter(arm.kind for arm in set(arms)) == {"single": 4, "cms": 4, "replay": 4}
     model = arm_model(random_model(), arms[4])
     before, step = deepcopy(model), make_step(model)
     for index in range(2):
@@ -170,6 +181,38 @@ def test_adapting_sees_no_future_and_no_other_document_and_keeps_the_model(varia
     apart = sum(losses(model, [each], ADAPT).sum() for each in many if each)
     assert sum(x.sum() for *_, x in score_documents(model, many, ADAPT)) == pytest.approx(apart)
     assert_close(model.state_dict(), before, rtol=0, atol=0)
+
+
+@READERS
+def test_finding_a_rate_is_the_mixture_of_all_rates_and_of_none(variant):
+    model, text = random_model(VARIANTS[variant]), document()
+    each = [losses(model, [text], ADAPT.model_copy(update={"rate": rate})) for rate in RATES]
+    totals = torch.tensor(np.cumsum([losses(model, [text]), *each], 1))
+    first_weights = torch.tensor([0.5] + [0.5 / len(RATES)] * len(RATES), dtype=torch.float64)
+    expected = -(first_weights.log()[:, None] - totals).logsumexp(0)
+    found = losses(model, [text, document(7), document(40)], ADAPT, finds_rate=True)
+    assert found.cumsum() == pytest.approx(expected.tolist(), abs=1e-9)
+
+
+@pytest.mark.parametrize("is_learnable", [True, False])
+def test_a_found_rate_gains_where_it_can_and_never_costs_much(monkeypatch, is_learnable):
+    monkeypatch.setattr(rate_mixture, "TRIAL_TOKENS", 0)
+    monkeypatch.setattr(rate_mixture, "RATES", (0.05, 1e30) if is_learnable else (30, 1e30))
+    model, text = random_model(), document(4) * 20 if is_learnable else document(80)
+    found = losses(model, [text, document(21)], ADAPT, finds_rate=True)
+    gain = (losses(model, [text]) - found).sum()
+    assert gain > (20 if is_learnable else -np.log(2) - 1e-9)
+    changed = losses(model, [text[:50] + document(30)], ADAPT, finds_rate=True)
+    assert changed[:50] == pytest.approx(found[:50], abs=1e-9)
+
+
+@pytest.mark.parametrize(("rates", "chosen"), [([1e-9, 0.05, 1e30], 0.05), ([30, 1e30], 0)])
+def test_the_stage_picks_its_rate_on_development_text_and_may_not_adapt(rates, chosen):
+    model, repeating = random_model(), np.array([*[2, 3, 4, 5] * 20, END])
+    settings = Reading(length=40, documents=1, rate="tune", rates=rates, periods=[[4]])
+    development = repeating if chosen else np.array([*np.arange(80) * 7 % 20 + 2, END])
+    rows = adapt.evaluate(model, settings, repeating, development)
+    assert {row["rate"] for row in rows if row["levels"]} == {chosen}
 
 
 @pytest.mark.parametrize("changes", [{"sparse_control": False}, VARIANTS["transformer"]])

@@ -68,7 +68,7 @@ def draw(tmp_path):
             (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / "in" / name).write_bytes(content)
         corpus = Corpus(source=str(tmp_path / "in" / source), **{"megabytes": 1} | options)
-        run.about = write_corpus(corpus, Split(held_out_share=0.2), tmp_path)
+        run.about = write_corpus(corpus, Split(held_out_share=0.2, development_share=0), tmp_path)
         return [list(read_documents(tmp_path, side)) for side in ("train", "held_out")]
 
     return run

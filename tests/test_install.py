@@ -51,6 +51,7 @@ def test_the_plan_lists_what_would_rerun_and_runs_nothing(study):
     assert "Nothing would rerun" in study.run("lpcsm", "plan")
     study.set({"train.c.lr": 0.001})
     expected = ["budgets", "train_c", "probe_c", "train_recall", "probe_recall", "report"]
+    expected += ["tune_c", "train_c_short_rows", "tune_recall"]
     assert planned(study) == dict.fromkeys(expected, 1)
     assert study.run("git", "status", "--short").split() == ["M", "params.yaml"]
 

@@ -13,6 +13,7 @@ from lpcsm.data.documents import read_documents
 from lpcsm.layout import META_ARMS
 
 AFTER_A = {"train_b@full-0", "train_b_fixed@0", "train_c@full-0", "probe_c@full-0"}
+AFTER_A |= {"train_c_short_rows@0"}
 RECALL = {"train_recall@full-0", "probe_recall@full-0"}
 
 
@@ -23,7 +24,7 @@ def test_the_reports_have_their_fixed_names_and_columns(finished):
         "tokens_per_second checkpoint source epochs",
         "probe": "stage variant seed gap identifiers prompts key_ce control_ce exact_match "
         "attention_reach trained_length condition",
-        "claims": "claim paper ours ci_low ci_high verdict",
+        "claims": "claim paper ours ci_low ci_high p_adjusted verdict",
     }
     for name, wanted in columns.items():
         assert set(wanted.split()) <= set(pd.read_csv(reports / f"{name}.csv").columns)
@@ -52,17 +53,17 @@ def test_stage_bs_arms_differ_in_the_controller_alone(finished):
         assert fixed["curve"][1][measure] == pytest.approx(adaptive["curve"][1][measure], abs=0.01)
 
 
-def test_no_held_out_document_is_trained_on(finished):
-    train, held_out = (
+def test_no_document_is_on_two_sides(finished):
+    sides = [
         {
             text
             for folder in finished.root.glob("data/corpora/*")
             for text in read_documents(folder, side)
         }
-        for side in ("train", "held_out")
-    )
-    assert held_out
-    assert not train & held_out
+        for side in ("train", "development", "held_out")
+    ]
+    assert all(sides)
+    assert len(set.union(*sides)) == sum(map(len, sides))
 
 
 def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(study):
@@ -102,9 +103,10 @@ def test_editing_stage_b_reruns_b_and_what_follows(study):
 
 def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(study):
     study.set({"ablation.variants.wide": {"window": 24}})
-    assert study.repro() == {"train_a@wide-0", "probe_a@wide-0", "report"}
+    assert study.repro() == {"train_a@wide-0", "train_a_short@wide-0", "probe_a@wide-0", "report"}
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
     cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@full-0", *AFTER_A}
+    cells |= {"train_a_short@full-0"}
     assert study.repro() == {cell.replace("0", "7") for cell in cells} | {"report"}
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}

@@ -23,7 +23,7 @@ class Copier:
     """Completes a question from the last statement about its name, if within `reach` tokens."""
 
     device, config, trained_length = torch.device("cpu"), TINY, 64
-    attention_reach, has_bounded_state = 10, True
+    attention_reach, window, has_bounded_state = 10, 10, True
 
     def __init__(self, tokenizer, reach):
         self.tokenizer, self.reach = tokenizer, reach
@@ -109,3 +109,13 @@ def test_training_and_the_probe_share_no_name_or_identifier(tokenizer):
     for trained, probed in zip(drawn("train"), drawn("probe"), strict=True):
         assert not trained & probed
     assert {len(tokenizer.encode(identifier)) for identifier in probed} == {SYMBOLS}
+
+
+def test_the_distance_says_just_when_one_window_sees_the_identifier(tokenizer, text):
+    prompts = build_prompts(tokenizer, text, Cell(3, 1, "standard"), 2, Random(repr((0, 3, 1))))
+    stated_at = prompts.stated.shape[1] - 3 - SYMBOLS - 1
+    predicted_from = prompts.stated.shape[1] + prompts.answer_at[:, 0].max() - 1
+    model = random_model({"window": 40}, len(tokenizer))
+    model.tokenizer = tokenizer
+    (row,) = run_probe(model, text, ProbeConfig(prompts=2, gaps=[3]))
+    assert (row["distance"], row["window"]) == (predicted_from - stated_at, 40)

@@ -62,12 +62,8 @@ def test_wiping_removes_what_only_the_slow_memory_held(tokenizer):
 
 def test_episodes_ask_for_the_latest_identifier_and_weigh_only_answers(tokenizer):
     text = TextBatches(np.array(tokenizer.encode("".join(prose()).lower())), 30, 400, [0])
-    config = Episodes(
-        max_identifiers=4, answer_weight=2, head_start=4, answer_weight_by_variant={"slow": 9}
-    )
-    batches, other = (
-        EpisodeBatches(text, tokenizer, config, name, 20) for name in ("full", "slow")
-    )
+    config = Episodes(max_identifiers=4, head_start=4)
+    batches, other = (EpisodeBatches(text, tokenizer, config, weight, 20) for weight in (2, 9))
     assert (batches(3).tokens == other(3).tokens).all()
     assert (set(batches(4).weights.flat), set(other(4).weights.flat)) == ({0, 1, 2}, {0, 1, 9})
     assert [batches(step).weights.max() for step in (0, 2, 19)] == [6, 4, 2]

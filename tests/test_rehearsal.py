@@ -24,14 +24,8 @@ def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
         study.tokenizer,
         1,
     )
-    assert set(small.ablation.variants) == {
-        "full",
-        "associative",
-        "cms",
-        "transformer",
-        "gated_deltanet",
-        "mamba2",
-    }
+    kinds = {"full", "associative", "cms", "transformer", "gated_deltanet", "mamba2"}
+    assert set(small.ablation.variants) == kinds & set(study.ablation.variants)
     assert [budget.length for _, budget in small.train] == [
         budget.length for _, budget in study.train
     ]
@@ -41,7 +35,7 @@ def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
 
 def test_parameters_are_counted_without_building_the_model():
     study = Study.read(ROOT / "pipeline/presets/quick.yaml")
-    for config in map(study.variant, study.ablation.variants):
+    for config in map(study.variant, study.ablation.defined):
         assert parameters_of(config, 99) == count_parameters(LanguageModel(config, 99))
 
 
@@ -57,7 +51,7 @@ def test_a_rehearsal_reaches_a_report_touches_no_work_and_informs_the_plan(study
     assert output.index("data.long: read 3 documents") < output.index("[1/")
     assert "would be refused: train.c.tokens" in output
     runs = pd.read_csv(study.root / "reports/rehearsal/runs.csv")
-    assert set(runs.stage) == {"a", "b", "c", "recall"}
+    assert set(runs.stage) == {"a", "a_short", "b", "c", "recall"}
     assert not (study.root / "data/rehearsal").exists()
     assert study.run("git", "status", "--short").split() == ["M", "params.yaml"]
     assert (study.root / "mlflow.db").read_bytes() == store

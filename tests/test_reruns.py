@@ -29,7 +29,12 @@ def test_comments_docstrings_formatting_and_unused_modules_rerun_nothing(study):
 
 def test_an_edit_to_a_memory_retrains_only_the_variants_that_have_it(study):
     study.set({"ablation.variants.associative": {"slow_memory": "associative"}})
-    own = {"train_a@associative-0", "probe_a@associative-0", "report"}
+    own = {
+        "train_a@associative-0",
+        "train_a_short@associative-0",
+        "probe_a@associative-0",
+        "report",
+    }
     assert stages_run(study.run("lpcsm", "repro")) == own
     assert study.repro() == set()
     study.edit("src/lpcsm/model/mixers/associative.py", "INPUT_SHARE = 0.3", "INPUT_SHARE = 0.4")

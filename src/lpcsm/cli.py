@@ -106,7 +106,9 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     score.add_argument("--limit", type=positive, metavar="DOCUMENTS")
     score.add_argument("--adapt", action="store_true", help="learn from what has been scored")
     score.add_argument("--periods", nargs="+", type=period, help="a level each: tokens, or never")
-    score.add_argument("--rate", type=float, help="a step's norm, as a share of its matrix's")
+    score.add_argument(
+        "--rate", type=float, help="a step's norm over its matrix's (default: found)"
+    )
     score.add_argument("--json", dest="as_json", action="store_true")
 
     probe = with_precision(with_model("probe", "state identifiers, and ask for them after a gap"))

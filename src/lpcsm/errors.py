@@ -10,6 +10,10 @@ class InputError(Exception):
     """Bad params, text or files. The message names the cause."""
 
 
+class Diverged(InputError):
+    """A loss was not finite. That ends a run, but a sweep only passes over the value it tried."""
+
+
 @contextmanager
 def exit_with_message() -> Iterator[None]:
     """End a command with the error's message in place of a traceback."""

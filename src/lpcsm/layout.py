@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 BASE = "full"  # The variant that the claims are about.
 FIXED_ARM = "full_fixed"  # Its stage B with a fixed sparse ratio.
+SHORT_ROWS_ARM = "full_short_rows"  # Its stage C with every row cut in two.
+CONTROL_ARMS = (FIXED_ARM, SHORT_ROWS_ARM)
+SHORT_A = "a_short"  # Stage A again, from scratch on a fraction of its budget.
 
 META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named VARIANT_ARM.
 
@@ -16,19 +19,16 @@ SCRATCH = DATA / "scratch"
 TOKENIZER = DATA / "tokenizer.model"
 
 
-class Route(NamedTuple):
-    corpus: str
-    parent: str | None
-
-
+# The corpus of each training stage. Its parent is the checkpoint that `dvc.yaml` lists for it.
 ROUTES = {
-    "a": Route("general", None),
-    "b": Route("math", "a"),
-    "c": Route("long", "b"),
-    "recall": Route("long", "c"),
-    "continual": Route("math", "a"),
-    "meta": Route("long", "a"),
+    "a": "general",
+    "b": "math",
+    "c": "long",
+    "recall": "long",
+    "continual": "math",
+    "meta": "long",
 }
+TUNABLE = ("a", "b", "c", "recall")  # The stages that have a `tune_` stage before them.
 
 
 def source_file(name: str) -> Path:
@@ -52,6 +52,11 @@ def tokens_folder(name: str) -> Path:
     return DATA / "tokens" / name
 
 
+def tuned_file(route: str, variant: str) -> Path:
+    """The chosen values alone, so that a sweep which chooses them again retrains nothing."""
+    return DATA / "tuned" / route / f"{variant}.json"
+
+
 class Run(NamedTuple):
     """One trained model, of which there may be results of several kinds."""
 
@@ -71,11 +76,9 @@ class Run(NamedTuple):
         return DATA / "results" / kind / f"{self.name}.json"
 
     @property
-    def parent(self) -> "Run | None":
-        stage = ROUTES[self.stage].parent
-        has_arm = self.variant == FIXED_ARM or self.stage == "meta"
-        variant = self.variant.rpartition("_")[0] if has_arm else self.variant
-        return None if stage is None else Run(stage, variant, self.seed)
+    def route(self) -> str:
+        """Its key in `ROUTES` and in the `train` section of the params."""
+        return "a" if self.stage == SHORT_A else self.stage
 
     def about(self, kind: str, fingerprint: str, params: dict[str, Any]) -> dict[str, Any]:
         """What heads a result file of this run, and describes it in MLflow."""

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from lpcsm.config.grid import Ablation, CmsGrid, Subgrid, Tasks
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import FIXED_ARM, META_ARMS, TRADEOFF, Run
+from lpcsm.layout import FIXED_ARM, META_ARMS, SHORT_A, SHORT_ROWS_ARM, TRADEOFF, Run
 
 Result = dict[str, Any]
 Results = dict[str, list[Result]]
-"""By kind: train, probe, continual, adapt, tradeoff, and each task's name."""
+"""By kind: tune, train, probe, continual, adapt, tradeoff, and each task's name."""
 
 
 class Shape(NamedTuple):
@@ -23,6 +23,7 @@ class Shape(NamedTuple):
 RUN_KEYS = ["stage", "variant", "seed"]
 RUN_MEASURES = ["val_loss", "bits_per_byte", "tokens_per_second"]
 SHAPES = {
+    "tune": Shape(["setting", "value"], ["development_loss"]),
     "probe": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
     "continual": Shape(["arm", "lr"], ["general_loss", "math_loss"]),
     "adapt": Shape(["periods", "position"], ["loss"]),
@@ -44,11 +45,17 @@ def list_runs(
         return [Run(stage, variant, seed) for variant in variants for seed in seeds]
 
     a, b = runs("a", ablation.variants), runs("b", [*ablation.continued, FIXED_ARM])
-    later = runs("c", ablation.continued) + runs("recall", recall.variants, recall.seeds)
+    c, trained_to_recall = (
+        runs("c", ablation.continued),
+        runs("recall", recall.variants, recall.seeds),
+    )
+    controls = runs(SHORT_A, ablation.variants) + runs("c", [SHORT_ROWS_ARM])
+    tunable = (run for run in a + b + c + trained_to_recall if run.variant != FIXED_ARM)
     meta = runs("meta", [f"{name}_{arm}" for name in cms.meta for arm in META_ARMS])
     return {
-        "train": a + b + later + meta,
-        "probe": a + later,
+        "tune": list(dict.fromkeys(run._replace(seed=0) for run in tunable)),
+        "train": a + b + c + trained_to_recall + meta + controls,
+        "probe": a + c + trained_to_recall,
         "continual": runs("continual", cms.continual),
         "adapt": runs("a", cms.reading) + meta,
         "tradeoff": [TRADEOFF] * len(cms.tradeoff),
@@ -68,4 +75,5 @@ def read_results(runs: dict[str, list[Run]]) -> Results:
     files = {kind: [run.result(kind) for run in of_kind] for kind, of_kind in runs.items()}
     if missing := [str(path) for paths in files.values() for path in paths if not path.exists()]:
         raise InputError(f"these runs failed or have not been run: {', '.join(missing)}")
-    return {kind: [read_json(path) for path in paths] for kind, paths in files.items()}
+    # A `tune_` stage with nothing to choose leaves an empty result.
+    return {kind: list(filter(None, map(read_json, paths))) for kind, paths in files.items()}

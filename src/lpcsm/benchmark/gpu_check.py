@@ -125,7 +125,7 @@ def main(argv: list[str] | None = None) -> None:
     study, lengths = Study.read(options.params), sorted(options.lengths)
     runtime = study.runtime.model_copy(update={"device": options.device})
     study = study.model_copy(update={"runtime": runtime})
-    if missing := {BASELINE, *OURS} - set(study.ablation.variants):
+    if missing := {BASELINE, *OURS} - set(study.ablation.defined):
         raise InputError(f"{options.params} needs the variants {', '.join(sorted(missing))}")
     machine = f"{describe(choose_device(runtime))}, torch {torch.__version__}"
 

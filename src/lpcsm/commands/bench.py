@@ -84,7 +84,7 @@ def run(
 
 
 def _choose_models(asked: list[str] | None, study: Study) -> list[str]:
-    known = list(study.ablation.variants)
+    known = list(study.ablation.defined)
     if find_spec("transformers"):
         known += [name for name, variant in LIBRARY_MODELS.items() if variant in known]
     hint = f"each of {', '.join(LIBRARY_MODELS)} needs its variant, and pip install '.[hf]'"

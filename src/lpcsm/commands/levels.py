@@ -11,8 +11,8 @@ from lpcsm.nested.ladder import describe_period, ladder
 def run(variant: str, adapt: bool) -> None:
     enter_study()
     study = Study.read(Path("params.yaml"))
-    if variant not in study.ablation.variants:
-        known = ", ".join(study.ablation.variants)
+    if variant not in study.ablation.defined:
+        known = ", ".join(study.ablation.defined)
         raise InputError(f"there is no variant {variant!r}; choose from {known}")
     model = study.variant(variant)
     fitting = [each for each in study.cms.reading.periods if model.can_have_levels(len(each))]

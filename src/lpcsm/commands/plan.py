@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from lpcsm.cells import Cell
 from lpcsm.commands.root import enter_study
 from lpcsm.config.study import Study
-from lpcsm.running.graph import open_repo, pipeline_command, stages_to_run
+from lpcsm.running.graph import cell_of, open_repo, stages_to_run
 from lpcsm.running.slots import plan_slots
 
 
@@ -19,9 +20,7 @@ def run() -> None:
 
     # Imported late: they take torch, which a study with nothing to do can be spared.
     from lpcsm.planning.estimates import Estimator
-    from lpcsm.planning.workload import Cell
 
-    commands = (pipeline_command(stage) or [stage.name] for stage in stages)
-    cells = [Cell(name, tuple(values)) for name, *values in commands]
+    cells = [cell_of(stage) or Cell(stage.name, ()) for stage in stages]
     print("These would run, unless DVC finds some in its cache.\n")
     print(Estimator(study).summary(cells, len(plan_slots(study, None))))

@@ -16,8 +16,8 @@ from lpcsm.errors import InputError
 from lpcsm.files import write_json
 from lpcsm.layout import DATA
 from lpcsm.planning.estimates import FIGURES, Estimator, setting_of
-from lpcsm.planning.rehearsal import REPORT, SCRATCH, Rehearsal, cell_of
-from lpcsm.running.graph import open_repo
+from lpcsm.planning.rehearsal import REPORT, SCRATCH, Rehearsal
+from lpcsm.running.graph import cell_of, open_repo
 from lpcsm.running.slots import plan_slots
 from lpcsm.runtime.device import choose_device, describe
 

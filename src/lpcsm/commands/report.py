@@ -30,5 +30,7 @@ def run() -> None:
     if not any(run[:2] == ("a", BASE) for run in finished["train"]):
         raise InputError(f"there is nothing to report until a run of train_a@{BASE} has finished")
     shutil.rmtree(FOLDER, ignore_errors=True)
-    write_report(read_results(finished), study.claims, FOLDER, list(missing.values()))
+    write_report(
+        read_results(finished), study.claims, study.verdicts, FOLDER, list(missing.values())
+    )
     print(f"{FOLDER / 'report.html'} reports what has finished; {len(missing)} stages have not.")

@@ -1,9 +1,18 @@
 """What all sections share: strict validation, and reading params as DVC reads them."""
 
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Final, Literal, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    ValidationError,
+)
 from ruamel.yaml import YAML, YAMLError
 
 from lpcsm.errors import InputError
@@ -24,6 +33,22 @@ Seed = Annotated[int, Field(ge=0, lt=2**31, strict=True)]  # Strict: it is part 
 Positive = Annotated[float, Field(gt=0), Number]
 NonNegative = Annotated[float, Field(ge=0), Number]
 Share = Annotated[float, Field(ge=0, le=1), Number]
+
+TUNE: Final = "tune"
+_POSITIVE = TypeAdapter(Positive, config=ConfigDict(allow_inf_nan=False))
+
+
+def _positive_or_tune(value: object) -> float | str:
+    try:
+        return TUNE if value == TUNE else _POSITIVE.validate_python(value)
+    except ValidationError:
+        raise ValueError(f"should be a number above 0, or `{TUNE}`") from None
+
+
+Tunable = Annotated[
+    float | Literal["tune"], PlainValidator(_positive_or_tune), PlainSerializer(lambda value: value)
+]
+"""A number, which is used as written, or `tune` to choose one on the development text."""
 
 
 class Section(BaseModel):

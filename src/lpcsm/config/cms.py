@@ -4,7 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from lpcsm.config.base import Count, Positive, Section, Share, distinct
+from lpcsm.config.base import Count, Section, Share, distinct
+from lpcsm.config.tuning import Sweep
 
 PeriodList = Annotated[list[Count], Field(min_length=2, max_length=16), AfterValidator(distinct)]
 
@@ -18,8 +19,6 @@ class Tradeoff(Section):
 
 class Continual(Section):
     periods: PeriodList
-    lr_scales: Annotated[
-        list[Positive], Field(min_length=1, max_length=64), AfterValidator(distinct)
-    ]
+    lr_scales: Sweep
     replay_share: Share
     held_out_tokens: Count

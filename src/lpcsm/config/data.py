@@ -23,6 +23,7 @@ class Split(Section):
     """One rule for all corpora, so that a document in two of them falls on the same side."""
 
     held_out_share: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    development_share: Annotated[float, Field(ge=0, lt=0.5)] = 0.1
     seed: Seed = 0
 
 

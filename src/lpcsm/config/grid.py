@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from lpcsm.config.base import Section, Seed, distinct
-from lpcsm.layout import BASE, FIXED_ARM
+from lpcsm.layout import BASE, CONTROL_ARMS
 
 MAX_CELLS = 1000
 
@@ -18,7 +18,13 @@ Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(distinct)]
 class Ablation(Section):
     seeds: Seeds
     variants: dict[Name, dict[str, Any]]
+    spare: dict[Name, dict[str, Any]] | None = None
+    """Variants that are not trained, but that `lpcsm bench` and `lpcsm levels` know."""
     continued: Names
+
+    @property
+    def defined(self) -> dict[str, dict[str, Any]]:
+        return self.variants | (self.spare or {}) | self.variants
 
     @model_validator(mode="after")
     def _grid_is_whole(self) -> Self:
@@ -26,8 +32,8 @@ class Ablation(Section):
             raise ValueError(f"continued must list `{BASE}`, which every claim is about")
         if unknown := [name for name in self.continued if name not in self.variants]:
             raise ValueError(f"continued lists {unknown}, which variants does not define")
-        if FIXED_ARM in self.variants:
-            raise ValueError(f"`{FIXED_ARM}` is taken: it names stage B's fixed arm")
+        if taken := self.variants.keys() & {*CONTROL_ARMS}:
+            raise ValueError(f"`{taken.pop()}` is taken: it names a control of `{BASE}`")
         if len(self.seeds) * len(self.variants) > MAX_CELLS:
             raise ValueError(f"seeds times variants must be at most {MAX_CELLS}")
         return self

@@ -22,8 +22,11 @@ from lpcsm.config.reading import Reading
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
+from lpcsm.config.tuning import Tuning
 from lpcsm.config.variants import Recipe, model_of, with_overrides
+from lpcsm.config.verdicts import Verdicts
 from lpcsm.layout import BASE, ROUTES, Run
+from lpcsm.paper_claims import PAPER_CLAIMS
 from lpcsm.presets import render
 from lpcsm.results import SHAPES, list_runs
 
@@ -58,6 +61,7 @@ class Study(Section):
     model: ModelConfig
     ablation: Ablation
     train: Budgets
+    tuning: Tuning
     optimizer: OptimizerConfig
     loss: LossWeights
     held_out: HeldOutConfig
@@ -66,6 +70,7 @@ class Study(Section):
     cms: Cms
     tasks: Tasks
     claims: dict[Name, Hypothesis]
+    verdicts: Verdicts
     runtime: Runtime
     tracking: Tracking
     resume: Resume
@@ -78,13 +83,13 @@ class Study(Section):
 
     def variant(self, name: str) -> ModelConfig:
         return model_of(
-            {"model": self.model, "ablation": {"variants": self.ablation.variants}}, name
+            {"model": self.model, "ablation": {"variants": self.ablation.defined}}, name
         )
 
     def recipe(self, variant: str, stage: str) -> Recipe:
         usual = Recipe(getattr(self.train, stage), self.optimizer, self.loss)
         key = f"ablation.variants.{variant}"
-        return with_overrides(usual, stage, self.ablation.variants[variant], key)
+        return with_overrides(usual, stage, self.ablation.defined[variant], key)
 
     @property
     def runs(self) -> dict[str, list[Run]]:
@@ -105,7 +110,7 @@ class Study(Section):
         subsets: list[tuple[str, Iterable[object], str, Container[object]]] = [
             ("recall.grid.variants", self.recall.grid.variants, "continued", grid.continued),
             ("recall.grid.seeds", self.recall.grid.seeds, "seeds", grid.seeds),
-            ("recall.episodes.answer_weight_by_variant", weighted, "variants", grid.variants),
+            ("recall.episodes.answer_weight_by_variant", weighted, "variants", grid.defined),
             ("cms.grid.reading", cms.reading, "variants", grid.variants),
             ("cms.grid.meta", cms.meta, "variants", grid.variants),
             ("tasks.variants", self.tasks.variants, "variants", grid.variants),
@@ -119,7 +124,8 @@ class Study(Section):
 
     @model_validator(mode="after")
     def _additions_fit(self) -> Self:
-        for variant, stage in product(self.ablation.variants, ROUTES):
+        for variant, stage in product(self.ablation.defined, ROUTES):
+            self.variant(variant)
             self.recipe(variant, stage)
         if taken := self.tasks.use.keys() & {
             "train",
@@ -133,7 +139,11 @@ class Study(Section):
             *SHAPES,
         }:
             raise ValueError(f"tasks.use.{taken.pop()}: the study's own results have that name")
+        if unknown := self.verdicts.margins.keys() - {*PAPER_CLAIMS, *self.claims}:
+            raise ValueError(f"verdicts.margins.{unknown.pop()}: no claim has that name")
         for name, claim in self.claims.items():
+            if name in PAPER_CLAIMS:
+                raise ValueError(f"claims.{name}: one of the papers' claims has that name")
             if claim.variant == claim.control:
                 raise ValueError(f"claims.{name}: variant and control must differ")
             evaluated = {run[:2] for run in self.runs.get(claim.task or "train", [])}
@@ -159,6 +169,11 @@ class Study(Section):
                 raise ValueError(
                     f"train.{stage}.length must exceed model.chunk, or no slow memory is ever read"
                 )
+        if self.train.c.length % 2 or self.train.c.length <= 2 * chunk:
+            raise ValueError(
+                "train.c.length must be even and exceed twice model.chunk, as its control trains "
+                "on the halves of its rows"
+            )
         return self
 
     @model_validator(mode="after")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lpcsm.config.base import Count, NonNegative, Positive, Section, Share
+from lpcsm.config.base import Count, NonNegative, Positive, Section, Share, Tunable
 
 
 class Budget(Section):
@@ -13,7 +13,7 @@ class Budget(Section):
     tokens: Count
     length: Annotated[Count, Field(ge=8)]
     batch_tokens: Count
-    lr: Positive
+    lr: Tunable
 
     @property
     def rows(self) -> int:
@@ -22,6 +22,11 @@ class Budget(Section):
     @property
     def steps(self) -> int:
         return self.tokens // self.batch_tokens
+
+    def scaled(self, share: float) -> Self:
+        """With that share of the steps, and at least one."""
+        steps = max(1, int(self.steps * share))
+        return self.model_copy(update={"tokens": steps * self.batch_tokens})
 
     @model_validator(mode="after")
     def _whole_batches(self) -> Self:

@@ -42,8 +42,10 @@ class Document(NamedTuple):
         return int.from_bytes(self.digest[6:]) / 256**6
 
     def side(self, split: Split) -> Side:
-        held_out = int.from_bytes(self.digest) < split.held_out_share * 256 ** len(self.digest)
-        return "held_out" if held_out else "train"
+        place = int.from_bytes(self.digest) / 256 ** len(self.digest)
+        if place < split.held_out_share:
+            return "held_out"
+        return "development" if place < split.held_out_share + split.development_share else "train"
 
 
 class _Writer:
@@ -133,7 +135,7 @@ class _Writer:
 
 
 def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
-    """Write `train.jsonl` and `held_out.jsonl`, and return their sizes and what was passed over."""
+    """Write a file for each side, and return their sizes and what was passed over."""
     random, files = Random(split.seed), {"files_read": 0, "files_not_drawn": 0, "files_left_out": 0}
     with closing(_Writer(folder, corpus, split)) as writer:
         if corpus.source == "package:sympy":

@@ -12,6 +12,12 @@ class Batch(NamedTuple):
     tokens: NDArray[np.int64]  # [rows, length + 1]: each token is the target of the one before.
     weights: NDArray[np.float32]  # [rows, length]: of each target in the loss.
 
+    def halved(self) -> "Batch":
+        """The same targets, in twice as many rows of half the length."""
+        half = self.weights.shape[1] // 2
+        tokens = np.concatenate([self.tokens[:, : half + 1], self.tokens[:, half:]])
+        return Batch(tokens, np.concatenate(np.split(self.weights, 2, axis=1)))
+
 
 def count_rows(tokens: Tokens, length: int) -> int:
     return (len(tokens) - 1) // length

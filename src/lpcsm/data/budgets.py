@@ -20,3 +20,13 @@ def shortfall(stage: str, budget: Budget, corpus: dict[str, Any], max_epochs: fl
             f"is {max_epochs:g}. Train on fewer tokens, draw more text, or raise the limit"
         )
     return ""
+
+
+def lacks_development(user: str, length: int, corpus: dict[str, Any]) -> str:
+    """What is wrong, if anything, for a `user` that chooses its settings on rows of `length`."""
+    if (size := corpus["development_tokens"]) > length:
+        return ""
+    return (
+        f"{user} chooses on development text, of which data.{corpus['name']} has {size} tokens. "
+        "Use more documents, or raise data.split.development_share"
+    )

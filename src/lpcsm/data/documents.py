@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-Side = Literal["train", "held_out"]
+Side = Literal["train", "development", "held_out"]
+"""Settings are chosen on the development side, and results are reported on the held-out one."""
 
 
 def documents_path(folder: Path, side: Side) -> Path:

@@ -44,6 +44,7 @@ def _groups(documents: Iterable[str]) -> Iterator[list[str]]:
 @dataclass(frozen=True)
 class TokenizedCorpus:
     train: Tokens
+    development: Tokens
     held_out: Tokens
     counts: Tokens  # Of each token in `train`.
     about: dict[str, Any]  # Its name, source and sizes, for the results.
@@ -51,8 +52,14 @@ class TokenizedCorpus:
     @classmethod
     def open(cls, folder: Path) -> "TokenizedCorpus":
         return cls(
-            train=np.memmap(folder / "train.bin", TOKEN, "r"),
-            held_out=np.memmap(folder / "held_out.bin", TOKEN, "r"),
+            train=_mapped(folder / "train.bin"),
+            development=_mapped(folder / "development.bin"),
+            held_out=_mapped(folder / "held_out.bin"),
             counts=np.load(folder / "counts.npy"),
             about=read_json(folder / "about.json"),
         )
+
+
+def _mapped(path: Path) -> Tokens:
+    """An empty file cannot be mapped, and a study may have no development text."""
+    return np.memmap(path, TOKEN, "r") if path.stat().st_size else np.empty(0, TOKEN)

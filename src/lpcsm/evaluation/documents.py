@@ -7,30 +7,55 @@ import numpy as np
 import torch
 
 from lpcsm.config.adaptation import Adaptation
+from lpcsm.config.model import ModelConfig
 from lpcsm.data.tokenizer import END
-from lpcsm.errors import InputError
+from lpcsm.errors import Diverged
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.splitting import with_levels
+from lpcsm.training.rate_mixture import RATES, RateMixture
 from lpcsm.training.test_time import DocumentScorer
 
-TOGETHER = 16  # Documents read side by side.
+MAX_TOGETHER = 16  # Documents read side by side.
+ADAPTING_BYTES = 16  # For each weight of a document's levels: it, its gradient and their sum.
+ADAPTING_ROOM = 4e9  # Bytes for those of all the documents.
 
 Scored = tuple[int, np.ndarray, np.ndarray]
 """A piece of one document: the position of its first token, its tokens and their losses."""
 
 
+def adapting_bytes(config: ModelConfig) -> int:
+    return ADAPTING_BYTES * 2 * config.blocks * config.width * config.feed_forward
+
+
+def adapted_together(config: ModelConfig, rates: int = 1) -> int:
+    return max(1, min(MAX_TOGETHER, int(ADAPTING_ROOM / adapting_bytes(config) / rates)))
+
+
 def score_documents(
-    model: LanguageModel, documents: Iterable[Iterable[int]], adaptation: Adaptation | None = None
+    model: LanguageModel,
+    documents: Iterable[Iterable[int]],
+    adaptation: Adaptation | None = None,
+    finds_rate: bool = False,
 ) -> Iterator[Scored]:
-    """Each document is read from an empty state, after the end token as in training."""
+    """Each document is read from an empty state, after the end token as in training.
+
+    With `finds_rate`, each tries several learning rates in place of that of `adaptation`.
+    """
+    together = MAX_TOGETHER
     if adaptation is not None:
         model = with_levels(model, [None] * len(adaptation.periods)).requires_grad_(False)
+        together = adapted_together(model.config, len(RATES) if finds_rate else 1)
     streams = map(iter, documents)
-    while group := list(islice(streams, TOGETHER)):
-        yield from _score_together(DocumentScorer(model, len(group), adaptation), group)
+    while group := list(islice(streams, together)):
+        if adaptation and finds_rate:
+            yield from _score_together(RateMixture(model, len(group), adaptation), group)
+        else:
+            yield from _score_together(DocumentScorer(model, len(group), adaptation), group)
 
 
-def _score_together(scorer: DocumentScorer, streams: list[Iterator[int]]) -> Iterator[Scored]:
+def _score_together(
+    scorer: DocumentScorer | RateMixture, streams: list[Iterator[int]]
+) -> Iterator[Scored]:
     last = np.full(len(streams), END)
     while True:
         start, room = scorer.position, scorer.room
@@ -44,7 +69,7 @@ def _score_together(scorer: DocumentScorer, streams: list[Iterator[int]]) -> Ite
         scores = scorer.score(tokens[:, :-1], tokens[:, 1:])[1].detach().double().cpu().numpy()
         for piece, losses in zip(pieces, scores, strict=True):
             if not np.isfinite(losses[: len(piece)]).all():
-                raise InputError(
+                raise Diverged(
                     "the loss is not finite; if adapting, lower the learning rate, `rate`"
                 )
             yield start, piece, losses[: len(piece)]

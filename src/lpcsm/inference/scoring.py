@@ -45,7 +45,10 @@ def evaluate(
     rate: float | None = None,
     precision: str = "auto",
 ) -> Score:
-    """Score each document from an empty state. With `adapt`, CMS levels learn as it is read."""
+    """Score each document from an empty state. With `adapt`, CMS levels learn as it is read.
+
+    Unless a `rate` is given, each document then finds its own, which may be not to adapt.
+    """
     adaptation = None
     if adapt:
         usual = [FIRST_PERIOD * PERIOD_RATIO**i for i in range(len(model.config.cms_periods))]
@@ -57,7 +60,7 @@ def evaluate(
     total, count, size, tokens = 0.0, 0, 0, 0
     progress = tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None)
     with progress, inference_paths(model, precision, adapt).applied():
-        for start, piece, losses in score_documents(model, streams, adaptation):
+        for start, piece, losses in score_documents(model, streams, adaptation, rate is None):
             total, tokens = total + float(losses.sum()), tokens + len(piece)
             count += start == 0 and len(piece) > 0
             size += int(model.tokenizer.byte_lengths[piece].sum())

@@ -76,6 +76,12 @@ class LanguageModel(nn.Module):
         return None if None in reaches else sum(filter(None, reaches))
 
     @property
+    def window(self) -> int | None:
+        """The most that one block's mixer sees directly; None is all."""
+        reaches = [cast(Block, block).mixer.reach for block in self.blocks]
+        return None if None in reaches else max(filter(None, reaches), default=0)
+
+    @property
     def has_bounded_state(self) -> bool:
         return self.attention_reach is not None
 

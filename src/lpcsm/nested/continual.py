@@ -24,11 +24,19 @@ class Arm(NamedTuple):
 
 
 def list_arms(config: Continual, lr: float) -> list[Arm]:
-    """Every arm has the same levels, so that periods are all that differ."""
+    """Every arm has the same levels, so that periods are all that differ.
+
+    Each kind gets as many tries. Where single periods try each period at a learning rate, the
+    other kinds try as many rates, evenly spread over a factor of three around it.
+    """
     count = len(config.periods)
-    kinds = [("single", (period,) * count) for period in config.periods]
-    kinds += [("cms", tuple(config.periods)), ("replay", (min(config.periods),) * count)]
-    return [Arm(*kind, lr * scale) for kind, scale in product(kinds, sorted(config.lr_scales))]
+    single = [("single", (period,) * count) for period in config.periods]
+    others = [("cms", tuple(config.periods))]
+    others += [("replay", (min(config.periods),) * count)] * (config.replay_share > 0)
+    spread = [3 ** ((index - (count - 1) / 2) / count) for index in range(count)]
+    finer = sorted(scale * factor for scale, factor in product(config.lr_scales, spread))
+    tries = [*product(single, config.lr_scales), *product(others, finer)]
+    return [Arm(*kind, float(f"{lr * scale:.4g}")) for kind, scale in tries]
 
 
 def arm_model(parent: LanguageModel, arm: Arm) -> LanguageModel:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from lpcsm.benchmark.measure import random_batch, timed
+from lpcsm.cells import Cell
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
 from lpcsm.config.train import OptimizerConfig
@@ -12,7 +13,7 @@ from lpcsm.layout import BASE, DATA
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.sizing import forward_flops
 from lpcsm.planning.shrinking import kinds_of_part
-from lpcsm.planning.workload import Cell, Work, model_of, work_of
+from lpcsm.planning.workload import Work, sized_model, work_of
 from lpcsm.reporting.markup import table
 from lpcsm.runtime.choice import wanted_paths
 from lpcsm.runtime.device import choose_device, describe
@@ -64,11 +65,14 @@ class Estimator:
 
     def estimate(self, cell: Cell) -> Estimate:
         work = work_of(self.study, cell, self.text_bytes)
-        alike = [m for m in self.measured if (m.cell.stage, m.cell.arm) == (cell.stage, cell.arm)]
+        # A sweep may have been off in the rehearsal, but its tries are runs of the stage itself.
+        stage = cell.stage.replace("tune_", "train_") if work.amounts else cell.stage
+        alike = [m for m in self.measured if (m.cell.stage, m.cell.arm) == (stage, cell.arm)]
         if not alike:
             flops = work.amounts.get("training", 0) + work.amounts.get("scoring", 0)
             return Estimate(work, START_SECONDS + (flops and flops / self._rough_rate()))
-        kinds = kinds_of_part(model_of(self.study, cell.variant))
+        kinds = kinds_of_part(sized_model(self.study, cell.variant))
+        alike = [m for m in alike if bool(m.work.amounts) == bool(work.amounts)] or alike
         near = min(alike, key=lambda m: (m.cell.variant != cell.variant, len(kinds ^ {*m.kinds})))
         seconds = near.fixed_seconds + sum(
             near.seconds.get(activity, 0) * amount / near.work.amounts[activity]

@@ -15,6 +15,7 @@ from ruamel.yaml import YAML
 
 from lpcsm import layout, usage
 from lpcsm.benchmark.measure import resident_bytes
+from lpcsm.cells import Cell
 from lpcsm.code_hashes import CodeHasher
 from lpcsm.config.base import validate
 from lpcsm.config.data import CORPORA
@@ -25,17 +26,12 @@ from lpcsm.files import read_json
 from lpcsm.layout import DATA, ROUTES, corpus_folder, tokens_folder
 from lpcsm.planning.estimates import Measured
 from lpcsm.planning.shrinking import kinds_of_part, rehearsal_params
-from lpcsm.planning.workload import Cell, model_of, work_of
-from lpcsm.running.graph import open_repo, pipeline_command
+from lpcsm.planning.workload import sized_model, work_of
+from lpcsm.running.graph import cell_of, open_repo
 from lpcsm.runtime.choice import wanted_paths
 
 SCRATCH, REPORT = DATA / "rehearsal", Path("reports/rehearsal")
 STEPWISE = ("training", "updating")  # Metered step by step, so a median leaves out the warm-up.
-
-
-def cell_of(stage: Any) -> Cell | None:
-    name, *values = pipeline_command(stage) or [""]
-    return Cell(name, tuple(values)) if name else None
 
 
 class Rehearsal:
@@ -73,8 +69,8 @@ class Rehearsal:
         self._write_params(None)
         with open_repo() as repo:
             graph = repo.index.graph
-            left = [stage for stage in repo.index.stages if cell_of(stage)]
-        count, outputs, latest = len(left), set(), 0
+            cells = {stage: cell for stage in repo.index.stages if (cell := cell_of(stage))}
+        left, count, outputs, latest = list(cells), len(cells), set(), 0
         ran: dict[Any, int] = {}
         while left:
             # What follows the latest stage goes first, so that few checkpoints exist at once.
@@ -85,8 +81,7 @@ class Rehearsal:
             left.remove(stage)
             ran[stage] = latest = latest + 1
             print(f"[{latest}/{count}] {stage.addressing}", flush=True)
-            name, *values = pipeline_command(stage)
-            yield self._measure(Cell(name, tuple(values)), stage.cmd.split())
+            yield self._measure(cells[stage], stage.cmd.split())
             outputs |= {out.fs_path for out in stage.outs if out.fs_path.endswith(".safetensors")}
             shutil.rmtree(layout.SCRATCH, ignore_errors=True)
             for unneeded in outputs - {dep.fs_path for later in left for dep in later.deps}:
@@ -96,8 +91,9 @@ class Rehearsal:
 
     def _write_params(self, cell: Cell | None) -> None:
         """A stage is compiled if it would be with its real budget."""
-        runtime, route = self.study.runtime, cell and [*cell.stage.split("_"), cell.stage][1]
-        tokens = getattr(self.study.train, route).tokens if route in ROUTES else 0
+        runtime, tokens = self.study.runtime, 0
+        if cell and cell.has_model:
+            tokens = getattr(self.study.train, cell.run.route).tokens
         compiled = wanted_paths(runtime, self.device, self.study.model.width, tokens).compile
         self.params["runtime"]["compile"] = compiled
         YAML(typ="safe").dump(self.params, Path("params.yaml"))
@@ -127,7 +123,7 @@ class Rehearsal:
         spent = {name: used["spent"][name] for name in work.amounts if name in used["spent"]}
         fixed = seconds - sum(map(sum, spent.values()))
         scaled = {n: median(t) * len(t) if n in STEPWISE else sum(t) for n, t in spent.items()}
-        kinds = sorted(kinds_of_part(model_of(self.small, cell.variant)))
+        kinds = sorted(kinds_of_part(sized_model(self.small, cell.variant)))
         return Measured(cell, kinds, work, fixed, scaled, peak, used["gpu_bytes"])
 
     def _text_bytes(self) -> dict[str, float]:
@@ -145,7 +141,7 @@ class Rehearsal:
                 corpus["train_tokens"] *= real / sampled
         trained = {run.stage for runs in self.study.runs.values() for run in runs}
         for stage in filter(trained.__contains__, ROUTES):
-            budget, corpus = getattr(self.study.train, stage), corpora[ROUTES[stage].corpus]
+            budget, corpus = getattr(self.study.train, stage), corpora[ROUTES[stage]]
             if problem := shortfall(stage, budget, corpus, self.study.data.max_epochs):
                 self.shortfalls.append(problem)
                 print(f"The real study would be refused: {problem}", flush=True)

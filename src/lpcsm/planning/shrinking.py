@@ -54,7 +54,12 @@ def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
         "held_out_tokens": 1,
     }
     continual["tokens"] = max(continual["tokens"], *cms["continual"]["periods"])
-    cms["reading"] |= {"documents": 1, "periods": [max(cms["reading"]["periods"], key=len)]}
+    reading = cms["reading"]
+    reading |= {"documents": 1, "development_documents": 1, "rates": reading["rates"][:1]}
+    reading["periods"] = [max(reading["periods"], key=len)]
+    tuning = params["tuning"]
+    tuning |= {"lrs": tuning["lrs"][:1], "answer_weights": tuning["answer_weights"][:1]}
+    tuning["budget_share"] = 1
     cms["tradeoff"]["seeds"] = 1
     return params
 
@@ -83,7 +88,7 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
     tasks = params["tasks"]
     tasks |= {"stages": tasks["stages"][:1], "variants": tasks["variants"][:1]}
     chosen += [*recall["variants"], *cms["reading"], *cms["meta"], *tasks["variants"]]
-    params["claims"] = {}  # They may be about variants that are left out.
+    params["claims"], params["verdicts"]["margins"] = {}, {}  # Their variants may be left out.
     grid["variants"] = {name: grid["variants"][name] for name in chosen}
     grid["continued"] = [name for name in grid["continued"] if name in chosen]
     grid["seeds"] = recall["seeds"] = recall["seeds"][:1]

@@ -3,11 +3,13 @@
 from functools import cache
 from typing import NamedTuple
 
+from lpcsm.cells import Cell
+from lpcsm.config.base import TUNE
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import ProbeConfig
 from lpcsm.config.study import Study
-from lpcsm.evaluation.documents import TOGETHER
-from lpcsm.layout import BASE
+from lpcsm.evaluation.documents import adapted_together, adapting_bytes
+from lpcsm.layout import BASE, SHORT_A
 from lpcsm.model.sizing import forward_flops, has_growing_state, match_size, parameters_of
 from lpcsm.nested.continual import list_arms
 from lpcsm.recall.probe import CACHED_TOKENS, GROUP, list_cells
@@ -15,27 +17,6 @@ from lpcsm.recall.probe import CACHED_TOKENS, GROUP, list_cells
 SENTENCE_TOKENS = 25  # Of a probe's statement or question, roughly.
 COPIES = 2  # DVC keeps each output in its cache too.
 ADAPTING_PASSES = 3  # Test-time training costs about so many forward passes.
-ADAPTING_BYTES = 16  # For each weight of a document's levels: it, its gradient and their sum.
-
-
-class Cell(NamedTuple):
-    """What `python -m pipeline STAGE VALUES` runs."""
-
-    stage: str
-    values: tuple[str, ...]
-
-    @property
-    def variant(self) -> str:
-        if self.stage == "task":
-            return self.values[2]
-        return self.values[0] if len(self.values) > 1 else BASE
-
-    @property
-    def arm(self) -> tuple[str, ...]:
-        """Its values, but for the variant and the seed."""
-        if self.stage == "task":
-            return self.values[:1]
-        return self.values if self.stage in ("corpus", "tokens") else self.values[1:-1]
 
 
 class Work(NamedTuple):
@@ -49,23 +30,34 @@ class Work(NamedTuple):
 _matched, _parameters = cache(match_size), cache(parameters_of)
 
 
-def model_of(study: Study, variant: str) -> ModelConfig:
+def sized_model(study: Study, variant: str) -> ModelConfig:
     return _matched(study.variant(variant), study.variant(BASE))
+
+
+def _tries(study: Study, cell: Cell) -> int:
+    """How many runs a `tune_` stage trains."""
+    route, tuning = cell.run.route, study.tuning
+    lrs = len(tuning.lrs) * (study.recipe(cell.variant, route).budget.lr == TUNE)
+    tunes_weight = (
+        route == "recall" and study.recall.episodes.answer_weight_of(cell.variant) == TUNE
+    )
+    return lrs + len(tuning.answer_weights) * tunes_weight
 
 
 def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
     """`text_bytes` is the size of each corpus."""
-    kind, route = [*cell.stage.split("_"), cell.stage][:2]
+    kind = cell.kind
     if kind in ("corpus", "tokens"):
         size = text_bytes[cell.values[0]]
         return Work({"text": size}, disk_bytes=COPIES * size)
     if kind == "tokenizer":
         available = text_bytes["general"] + text_bytes["math"]
         return Work({"text": min(available, study.tokenizer.sample_megabytes * 1e6)})
-    if kind not in ("train", "continual", "probe", "adapt"):
+    if not cell.has_model or kind == "task" or (kind == "tune" and not _tries(study, cell)):
         return Work({})
 
-    config, vocabulary = model_of(study, cell.variant), study.tokenizer.vocabulary
+    route = cell.run.route
+    config, vocabulary = sized_model(study, cell.variant), study.tokenizer.vocabulary
     parameters = _parameters(config, vocabulary)
 
     def flops(tokens: float, length: int) -> float:
@@ -74,9 +66,9 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
     if kind == "adapt":
         reading = study.cms.reading
         tokens = reading.length * reading.documents
-        passes = 1 + ADAPTING_PASSES * len(reading.periods)
-        weights = 2 * config.blocks * config.width * config.feed_forward
-        held = ADAPTING_BYTES * weights * min(TOGETHER, reading.documents)
+        tries = len(reading.rates) * reading.development_documents * (reading.rate == TUNE)
+        passes = 1 + ADAPTING_PASSES * len(reading.periods) * (1 + tries / reading.documents)
+        held = adapting_bytes(config) * min(adapted_together(config), reading.documents)
         scoring = flops(tokens * passes, min(reading.length, study.train.a.length))
         return Work({"scoring": scoring}, parameters, tokens * (1 + len(reading.periods)), 0, held)
     if kind == "probe":
@@ -94,9 +86,14 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
 
     budget, held_out = getattr(study.train, route), study.held_out
     runs, scorings = 1, [held_out.tokens, *[held_out.curve_tokens] * (held_out.curve_points + 1)]
+    if cell.run.stage == SHORT_A:
+        budget = budget.scaled(1 / study.verdicts.budget_ratio)
+    if kind == "tune":
+        runs, budget = _tries(study, cell), budget.scaled(study.tuning.budget_share)
+        scorings = [held_out.tokens] * runs
     if kind == "continual":
         runs = len(list_arms(study.cms.continual, 1))
-        scorings = [study.cms.continual.held_out_tokens] * 2 * (runs + 1)
+        scorings = [study.cms.continual.held_out_tokens] * 4 * (runs + 1)
     scored = sum(max(budget.length, tokens) for tokens in scorings)
     amounts = {
         "training": 3 * flops(runs * budget.tokens, budget.length),

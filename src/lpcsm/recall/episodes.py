@@ -21,10 +21,15 @@ class Sentence(NamedTuple):
 
 class EpisodeBatches:
     def __init__(
-        self, text: TextBatches, tokenizer: Tokenizer, config: Episodes, variant: str, steps: int
+        self,
+        text: TextBatches,
+        tokenizer: Tokenizer,
+        config: Episodes,
+        answer_weight: float,
+        steps: int,
     ) -> None:
         self.text, self.tokenizer, self.config, self.steps = text, tokenizer, config, steps
-        self.answer_weight = config.answer_weight_by_variant.get(variant, config.answer_weight)
+        self.answer_weight = answer_weight
 
     def __call__(self, step: int) -> Batch:
         random = Random(repr((self.text.seed, step)))

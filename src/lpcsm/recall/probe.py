@@ -15,6 +15,7 @@ from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
 from lpcsm.ops.precision import widen
+from lpcsm.recall.identifiers import SYMBOLS
 from lpcsm.recall.prompts import Cell, Prompts, build_prompts
 from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
@@ -46,12 +47,13 @@ def _score_cell(
     if cell == Cell(cell.gap, min(config.identifiers), "standard") and "wiped" in config.conditions:
         conditions += ["wiped"] if model.config.memory_names else []
     random = Random(repr((config.seed, cell.gap, cell.identifiers)))
-    groups = []
+    groups, distance = [], 0
     for start in range(0, config.prompts, GROUP):
         count = min(GROUP, config.prompts - start)
         prompts = build_prompts(model.tokenizer, text, cell, count, random)
         if prompts is None:
             return
+        distance = max(distance, cell.gap + int(prompts.answer_at[:, 0].max()) + SYMBOLS)
         groups.append(_score_prompts(model, prompts, conditions))
     scores = torch.cat(groups, -1).double().cpu().numpy()
     for condition, (cross_entropy, exact, size) in zip(conditions, scores, strict=True):
@@ -65,6 +67,8 @@ def _score_cell(
             "exact_match": float(exact[0].mean()),
             "control_exact_match": float(exact[1].mean()),
             "state_bytes": round(size.mean()),
+            "distance": distance,  # The farthest that any symbol must be copied from.
+            "window": model.window,
             "attention_reach": model.attention_reach,
             "trained_length": model.trained_length,
         }

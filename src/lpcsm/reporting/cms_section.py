@@ -17,28 +17,32 @@ KINDS = {"single": "Any single period", "cms": "CMS: all periods together", "rep
 
 
 def continual_section(results: Results, tables: Tables, folder: Path) -> list[str]:
-    if tables.continual.empty:
+    if "math_development_loss" not in tables.continual:
         return []
     params = results["continual"][0]["about"]["params"]
-    config, losses = params["cms.continual"], {k: frontier_loss(tables.continual, k) for k in KINDS}
+    config, tries = params["cms.continual"], tables.continual.groupby(["kind", "seed"]).size()
+    losses = {kind: frontier_loss(tables.continual, kind) for kind in KINDS if kind in tries}
+    share = config["replay_share"]
+    replay = f" Replay takes the shortest period, with {share:.0%} of its rows from general text."
     rows = [
         [
-            title,
+            KINDS[kind],
+            tries[kind].max(),
             number(losses[kind].mean()),
             with_interval(t_interval(losses[kind] - losses["single"])) if kind != "single" else "",
         ]
-        for kind, title in KINDS.items()
+        for kind in losses
     ]
     return [
         "## Forgetting: from general text to mathematics",
         f"Every arm starts from stage A's `{BASE}`, with its feed-forward layers cut into "
         f"{len(config['periods'])} levels and all else frozen, and reads the same "
         f"{int(params['train.continual']['tokens']):,} tokens of mathematics. An arm gives all "
-        f"levels one period, or each its own (CMS). Replay takes the shortest period, with "
-        f"{config['replay_share']:.0%} of its rows from general text. A line is one arm over the "
-        "sweep of learning rates, as means over seeds; nearer the lower left is better.",
+        f"levels one period, or each its own (CMS).{replay * ('replay' in losses)} "
+        "A line is one arm over its sweep of learning rates, as means over seeds; nearer the lower "
+        "left is better.",
         embed(_frontier(tables.continual), folder, "continual", "General against mathematics loss"),
-        table(["Arms", "Frontier loss", "Difference from single periods (95%)"], rows),
+        table(["Arms", "Tries", "Frontier loss", "Difference from single periods (95%)"], rows),
     ]
 
 
@@ -72,24 +76,38 @@ def adapt_section(results: Results, tables: Tables, folder: Path) -> list[str]:
         plain = select(model, levels=0).set_index("seed")
         for (levels, periods), arm in model.groupby(["levels", "periods"], sort=False):
             change = t_interval(arm.set_index("seed").loss - plain.loss)
-            cells = [with_interval(change), f"{arm.seconds.sum() / plain.seconds.sum():.1f}×"]
+            rates = ", ".join(number(rate, "g") if rate else "none" for rate in arm.rate.unique())
+            cells = [
+                rates,
+                with_interval(change),
+                f"{arm.seconds.sum() / plain.seconds.sum():.1f}×",
+            ]
             rows.append(
                 [f"{stage}: `{variant}`", levels, periods, number(arm.loss.mean())]
-                + (cells if levels else ["", ""])
+                + (cells if levels else ["", "", ""])
             )
     first = tables.adapt.iloc[0]
     return [
         "## Test-time training",
         f"The first {first.tokens:,} tokens of {first.documents} held-out mathematics documents, "
         "of a corpus that these models were not trained on. Each piece is scored and only then "
-        "learned from, by a copy of the feed-forward levels that belongs to that document."
+        "learned from, by a copy of the feed-forward levels that belongs to that document. Unless "
+        "it is stated, each model's rate is chosen on development documents, and may be none."
         + (
             " In the meta stage, `adapting` was trained through such updates, and `control` on "
             "the same batches without them."
         )
         * bool((tables.adapt.stage == "meta").any()),
         table(
-            ["Model", "Levels", "Periods", "Loss", "Difference from not adapting (95%)", "Time"],
+            [
+                "Model",
+                "Levels",
+                "Periods",
+                "Loss",
+                "Rate",
+                "Difference from not adapting (95%)",
+                "Time",
+            ],
             rows,
         ),
         embed(_gains(tables.adapt_positions), folder, "adapt", "What adapting gains, by position"),

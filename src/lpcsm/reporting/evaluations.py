@@ -20,7 +20,7 @@ def evaluation_metrics(tables: Tables) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
     for kind, (rows, shape) in tables.evaluations.items():
         for (stage, variant, *keys), means in _means(rows, shape).iterrows():
-            for measure, value in means.items():
+            for measure, value in means.dropna().items():
                 *path, last = map(str, (kind, stage, variant, measure, *keys))
                 reduce(lambda level, key: level.setdefault(key, {}), path, metrics)[last] = value
     return metrics

@@ -7,10 +7,17 @@ WEIGHTS = np.linspace(0.1, 0.9, 9)  # Of the general loss; the rest is on the ma
 
 
 def frontier_loss(continual: pd.DataFrame, kind: str) -> pd.Series:
-    """By seed: the lowest weighted loss that any arm of `kind` reaches, averaged over weightings.
+    """By seed: the weighted held-out loss of the best arm of `kind`, averaged over weightings.
 
-    Not training at all is open to every kind.
+    The best arm is picked on development text. Not training at all is open to every kind.
     """
-    arms = continual[continual.kind.isin([kind, "start"])]
-    weighted = np.outer(arms.general_loss, WEIGHTS) + np.outer(arms.math_loss, 1 - WEIGHTS)
-    return pd.DataFrame(weighted, arms.seed).groupby("seed").min().mean(axis=1)
+
+    def weighted(arms: pd.DataFrame, column: str) -> np.ndarray:
+        general, math = arms[f"general_{column}"], arms[f"math_{column}"]
+        return np.outer(general, WEIGHTS) + np.outer(math, 1 - WEIGHTS)
+
+    losses = {}
+    for seed, arms in continual[continual.kind.isin([kind, "start"])].groupby("seed"):
+        best = weighted(arms, "development_loss").argmin(0, keepdims=True)
+        losses[seed] = np.take_along_axis(weighted(arms, "loss"), best, 0).mean()
+    return pd.Series(losses, dtype=float)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 GREY = "#6b7280"
+REACH = "reach without memory"  # Of attention, or of a recurrent mixer's convolution.
 
 
 def panels(count: int, columns: int = 3, height: float = 3.4) -> tuple[Figure, list[Axes]]:
@@ -52,7 +53,7 @@ def gap_axis(axes: Axes, gaps: Iterable[int]) -> None:
 def mark_reach(axes: Axes, probe: pd.DataFrame) -> None:
     """One model's reach; full attention has none."""
     for reach in probe.attention_reach.dropna().unique():
-        axes.axvline(reach, color=GREY, linestyle=":", label="attention's reach")
+        axes.axvline(reach, color=GREY, linestyle=":", label=REACH)
 
 
 def shared_legend(figure: Figure) -> None:

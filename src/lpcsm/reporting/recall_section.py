@@ -12,6 +12,7 @@ from lpcsm.config.episodes import Episodes
 from lpcsm.reporting.markup import number, table
 from lpcsm.reporting.plotting import (
     GREY,
+    REACH,
     colours,
     embed,
     gap_axis,
@@ -75,14 +76,14 @@ def recall_section(results: Results, tables: Tables, folder: Path) -> list[str]:
 
 
 def _answer_weights(results: Results) -> list[str]:
-    about = next(r["about"] for r in results["train"] if r["about"]["stage"] == "recall")
-    episodes = Episodes(**about["params"]["recall.episodes"])
-    others = "".join(
-        f"; for `{variant}`, {weight:g}, which changes its held-out loss too"
-        for variant, weight in episodes.answer_weight_by_variant.items()
-    )
+    weights = {}
+    for about in (r["about"] for r in results["train"] if r["about"]["stage"] == "recall"):
+        episodes, variant = Episodes(**about["params"]["recall.episodes"]), about["variant"]
+        stated = episodes.answer_weight_of(variant)
+        weights[variant] = about["params"].get("tuned", {}).get("answer_weight", stated)
+    listed = ", ".join(f"{weight:g} for `{variant}`" for variant, weight in weights.items())
     first = f" At first, all get {episodes.head_start:g} more." if episodes.head_start else ""
-    return [f"An answer's tokens weigh {episodes.answer_weight:g} in the loss{others}.{first}"]
+    return [f"Where text weighs 1 in the loss, an answer's tokens weigh {listed}.{first}"]
 
 
 def _conditions_table(probe: pd.DataFrame) -> str:
@@ -113,9 +114,7 @@ def _heat_maps(probe: pd.DataFrame) -> Figure:
                 axes.text(column, row, f"{share:.1%}", ha="center", va="center", color=ink)
         for reach in model.attention_reach.dropna().unique():
             edge = np.searchsorted(gaps, reach, side="right") - 0.5
-            axes.axvline(
-                edge, color="tab:red", linestyle=":", linewidth=2.5, label="attention's reach"
-            )
+            axes.axvline(edge, color="tab:red", linestyle=":", linewidth=2.5, label=REACH)
         axes.set_xticks(range(len(gaps)), [f"{gap:,}" for gap in gaps])
         axes.set_yticks(range(len(counts)), [str(count) for count in counts])
         axes.set(title=variant, ylabel="identifiers")

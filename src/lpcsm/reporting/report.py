@@ -7,31 +7,39 @@ from typing import Any
 import pandas as pd
 
 from lpcsm.config.claims import Hypothesis
+from lpcsm.config.verdicts import Verdicts
 from lpcsm.files import write_json, write_whole
 from lpcsm.layout import BASE
-from lpcsm.reporting.claims import judge_claims
-from lpcsm.reporting.claims_section import claims_section, paths_section, text_section
+from lpcsm.reporting.budget_section import budget_section
+from lpcsm.reporting.claims_section import claims_section
 from lpcsm.reporting.cms_section import adapt_section, continual_section
 from lpcsm.reporting.evaluations import evaluation_metrics, task_sections, write_plots
 from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
 from lpcsm.reporting.probe_section import probe_section
 from lpcsm.reporting.recall_section import recall_section
+from lpcsm.reporting.setting_section import paths_section, text_section
 from lpcsm.reporting.tables import Tables, select, write_csv
-from lpcsm.reporting.training_section import training_section
+from lpcsm.reporting.training_section import stage_a_section, training_section
+from lpcsm.reporting.tuning_section import tuning_section
+from lpcsm.reporting.verdicts import judge_claims
 from lpcsm.results import Results
 
 TITLE = "LPC-SM: which claims hold?"
 
 
 def write_report(
-    results: Results, hypotheses: dict[str, Hypothesis], folder: Path, missing: Sequence[str] = ()
+    results: Results,
+    hypotheses: dict[str, Hypothesis],
+    rules: Verdicts,
+    folder: Path,
+    missing: Sequence[str] = (),
 ) -> None:
     """`missing` names the stages that a partial report lacks."""
     for name in ("figures", "plots", "rows"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     tables = Tables.of(results)
-    claims = judge_claims(tables, hypotheses)
+    claims, trends = judge_claims(tables, hypotheses, rules)
     base_curves = select(tables.curves, stage="a", variant=BASE).dropna(subset="val_loss")
     write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
     write_csv(tables.runs, folder / "runs.csv")
@@ -47,7 +55,9 @@ def write_report(
     blocks = [
         f"# {TITLE}",
         *[_missing(missing)] * bool(missing),
-        *claims_section(tables, claims),
+        *claims_section(tables, claims, rules),
+        *stage_a_section(tables, folder),
+        *budget_section(tables, trends, folder),
         *training_section(tables, folder),
         *probe_section(tables, folder),
         *recall_section(results, tables, folder),
@@ -55,6 +65,7 @@ def write_report(
         *continual_section(results, tables, folder),
         *adapt_section(results, tables, folder),
         *task_sections(tables, folder),
+        *tuning_section(tables),
         *text_section(tables),
         *paths_section(tables),
     ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lpcsm.reporting.paths import path_columns
@@ -15,7 +16,7 @@ PROBE_COLUMNS = [
     *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
     *("attention_reach", "trained_length", "condition"),
     *("gain", "gain_low", "gain_high", "exact_low", "exact_high", "control_exact_match"),
-    "state_bytes",
+    *("state_bytes", "distance", "window"),
 ]
 
 
@@ -25,6 +26,7 @@ class Tables:
     curves: pd.DataFrame
     probe: pd.DataFrame
     positions: pd.DataFrame
+    tuning: pd.DataFrame
     tradeoff: pd.DataFrame
     continual: pd.DataFrame
     continual_paths: pd.DataFrame
@@ -42,6 +44,7 @@ class Tables:
                 PROBE_COLUMNS
             ],
             positions=_stack(results["probe"], "positions"),
+            tuning=_stack(results.get("tune", []), "rows"),
             tradeoff=_stack(results["tradeoff"], "rows"),
             continual=_stack(results["continual"], "rows"),
             continual_paths=pd.DataFrame(map(path_columns, results["continual"])),
@@ -88,7 +91,8 @@ def _run_row(result: Result) -> dict[str, Any]:
         | {"parameters": params["parameters"], "tokens": params["train"]["tokens"]}
         | final
         | {
-            "val_loss_fall": held_out[0] - held_out[-1],
+            "val_loss_rise": max(held_out / np.minimum.accumulate(held_out)) - 1,
+            "lr": params["train"]["lr"],
             "length": params["train"]["length"],
             "corpus": params["corpus"]["name"],
             "source": params["corpus"]["source"],
@@ -101,9 +105,11 @@ def _run_row(result: Result) -> dict[str, Any]:
 
 
 def _over_positions(adapt: pd.DataFrame) -> pd.DataFrame:
-    arm = [*RUN_KEYS, "levels", "periods", "documents", "seconds"]
+    arm = [*RUN_KEYS, "levels", "periods", "rate", "documents", "seconds"]
     adapt = adapt.reindex(columns=[*arm, "tokens", "loss"])
-    summed = adapt.assign(loss=adapt.loss * adapt.tokens).groupby(arm, sort=False).sum()
+    summed = (
+        adapt.assign(loss=adapt.loss * adapt.tokens).groupby(arm, sort=False, dropna=False).sum()
+    )
     return summed.assign(loss=summed.loss / summed.tokens).reset_index()
 
 

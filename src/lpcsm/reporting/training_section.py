@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lpcsm.layout import BASE, FIXED_ARM
+from lpcsm.layout import BASE, FIXED_ARM, SHORT_A
 from lpcsm.reporting.markup import number, table, with_interval
 from lpcsm.reporting.paths import MIXED, mixes_paths
 from lpcsm.reporting.plotting import GREY, colours, embed, panels, plot_curve, shared_legend
@@ -15,7 +15,7 @@ from lpcsm.reporting.tables import Tables, select
 ARMS = {BASE: "adaptive", FIXED_ARM: "fixed"}
 
 
-def training_section(tables: Tables, folder: Path) -> list[str]:
+def stage_a_section(tables: Tables, folder: Path) -> list[str]:
     runs = select(tables.runs, stage="a")
     correlation = t_interval(select(runs, variant=BASE).mismatch_correlation)
     return [
@@ -27,6 +27,11 @@ def training_section(tables: Tables, folder: Path) -> list[str]:
         embed(_ablations(runs), folder, "ablations", "Each variant's change in loss"),
         f"In `{BASE}`, a token's mismatch correlates with its loss at "
         f"r = {with_interval(correlation, '.2f')}.",
+    ]
+
+
+def training_section(tables: Tables, folder: Path) -> list[str]:
+    return [
         "## Curves",
         "Lines are means over seeds, and bands run from the lowest seed to the highest. Curves are "
         "scored on less held-out text than the tables.",
@@ -65,6 +70,7 @@ def loss_table(runs: pd.DataFrame) -> str:
         [
             f"`{variant}`",
             f"{seeds.parameters.max():,}",
+            f"{seeds.lr.max():g}",
             number(seeds.val_loss.mean()),
             with_interval(changes[variant]) + mark(variant) if variant in changes else "",
             number(seeds.bits_per_byte.mean()),
@@ -75,6 +81,7 @@ def loss_table(runs: pd.DataFrame) -> str:
     header = [
         "Variant",
         "Parameters",
+        "Learning rate",
         "Loss",
         f"Difference from `{BASE}` (95%)",
         "Bits a byte",
@@ -112,7 +119,7 @@ def _ablations(runs: pd.DataFrame) -> Figure:
 
 
 def _curves(tables: Tables) -> Figure:
-    stages = tables.runs[tables.runs.stage != "meta"].groupby("stage", sort=False)
+    stages = tables.runs[~tables.runs.stage.isin(["meta", SHORT_A])].groupby("stage", sort=False)
     colour = colours(tables.runs.variant)
     figure, all_axes = panels(len(stages), columns=4, height=4.2)
     for axes, (stage, runs) in zip(all_axes, stages, strict=True):

@@ -17,11 +17,12 @@ from dvc.utils.serialize import load_path
 from networkx import descendants
 from scmrepo.exceptions import SCMError
 
+from lpcsm.cells import Cell
 from lpcsm.errors import InputError
-from lpcsm.layout import BASE
+from lpcsm.files import read_json
+from lpcsm.layout import BASE, tuned_file
 
-CONSTANT = ("budgets",)  # Its output never changes, so nothing reruns on its account.
-PAPER_STAGES = re.compile(r"train_[abc]|train_b_fixed|probe_[ac]")
+PAPER_STAGES = re.compile(r"(train|probe)_[abc](_|$)")
 
 
 @contextmanager
@@ -56,6 +57,11 @@ def pipeline_command(stage: Any) -> list[str]:
     return found[1].split() if found and stage.wdir == stage.repo.root_dir else []
 
 
+def cell_of(stage: Any) -> Cell | None:
+    name, *values = pipeline_command(stage) or [""]
+    return Cell(name, tuple(values)) if name else None
+
+
 def is_stale(stage: Any) -> bool:
     """As `stage.changed()`, without its claims on files, which take it most of its time."""
     if stage.frozen:
@@ -73,11 +79,23 @@ def papers_own(graph: Any) -> set[Any]:
     """The stages of the paper's experiments: `full` and its ablations, and what they need."""
 
     def is_papers(stage: Any) -> bool:
-        name, *values = pipeline_command(stage) or [""]
-        variant = values[0] if len(values) > 1 else BASE
-        return bool(PAPER_STAGES.fullmatch(name)) and (variant == BASE or variant.startswith("no_"))
+        cell = cell_of(stage)
+        if cell is None or not PAPER_STAGES.match(cell.stage):
+            return False
+        return cell.variant == BASE or cell.variant.startswith("no_")
 
     return with_needs(graph, filter(is_papers, graph))
+
+
+def _is_constant(stage: Any) -> bool:
+    """Whether its output will stay the same, so that nothing reruns on its account.
+
+    If a sweep that was off is switched on, the params of the stages after it have changed too.
+    """
+    if (cell := cell_of(stage)) and cell.kind == "tune":
+        file = tuned_file(cell.run.route, cell.variant)
+        return file.exists() and not read_json(file)
+    return stage.name == "budgets"
 
 
 def stages_to_run(repo: Repo) -> list[Any]:
@@ -88,7 +106,7 @@ def stages_to_run(repo: Repo) -> list[Any]:
             if subprocess.run(stage.cmd.split()).returncode:
                 raise SystemExit(1)
         elif stage.cmd and not stage.always_changed:
-            causes = [need for need in graph.successors(stage) if need.name not in CONSTANT]
+            causes = [need for need in graph.successors(stage) if not _is_constant(need)]
             if any(need in stale for need in causes) or is_stale(stage):
                 stale.add(stage)
     return [stage for stage in repo.index.stages if stage in stale]

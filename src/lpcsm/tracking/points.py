@@ -14,7 +14,10 @@ CADENCE = Shape(["period"], ["updates", "moved"])
 def points_of(result: Result) -> list[Point]:
     if result["about"]["kind"] == "train":
         return [*result["curve"], result["final"]]
-    return _points(result["rows"], shape_of(result)) + _points(result.get("cadence", []), CADENCE)
+    shape = shape_of(result)
+    # A try that diverged has no measure.
+    rows = [row for row in result["rows"] if None not in map(row.get, shape.measures)]
+    return _points(rows, shape) + _points(result.get("cadence", []), CADENCE)
 
 
 def _points(rows: list[dict[str, Any]], shape: Shape) -> list[Point]:

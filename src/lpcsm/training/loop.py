@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lpcsm.config.train import Budget
 from lpcsm.data.batches import Batch
-from lpcsm.errors import InputError
+from lpcsm.errors import Diverged
 from lpcsm.runtime.distributed import rank
 from lpcsm.training.execution import Execution, start
 from lpcsm.training.optimizer import lr_share
@@ -100,7 +100,8 @@ class Loop:
     def _interval(self, steps: range) -> Point:
         """Take `steps`, and return the means of what they measured."""
         began = time.perf_counter()
-        lrs = [self.budget.lr * lr_share(i, self.budget.steps, self.step.optimizer) for i in steps]
+        peak = float(self.budget.lr)
+        lrs = [peak * lr_share(i, self.budget.steps, self.step.optimizer) for i in steps]
         with metered("training"):
             taken = [self.step(self.batches(i), lr) for i, lr in zip(steps, lrs, strict=True)]
             measures = {name: torch.stack([of[name] for of in taken]).cpu() for name in taken[0]}
@@ -117,7 +118,7 @@ class Loop:
 def _require_finite(measures: dict[str, Tensor], steps: range) -> None:
     finite = (measures["loss"] + measures["grad_norm"]).isfinite().tolist()
     if not all(finite):
-        raise InputError(
+        raise Diverged(
             f"the loss or its gradient is not finite at step {steps[finite.index(False)] + 1}; "
             "training stopped before that update. Try a lower `lr` for this stage"
         )

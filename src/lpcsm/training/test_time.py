@@ -12,6 +12,7 @@ from lpcsm.config.adaptation import Adaptation
 from lpcsm.model.language_model import LanguageModel, Output
 from lpcsm.model.state import State
 from lpcsm.ops.cross_entropy import token_losses
+from lpcsm.ops.precision import widen
 from lpcsm.runtime.device import PIECE_TOKENS
 from lpcsm.runtime.fast_paths import autocast
 
@@ -23,16 +24,15 @@ class FastWeights:
     """One matrix of a level, as each document has changed it."""
 
     period: int
-    step_norm: Tensor
+    first_norm: Tensor
     weight: Tensor  # [documents, outputs, inputs]
     accumulated: Tensor
 
-    def accumulate(self, gradient: Tensor, position: int) -> None:
-        self.accumulated = self.accumulated + gradient
-        if position % self.period == 0:
-            norm = matrix_norm(self.accumulated, keepdim=True).clamp_min(1e-12)
-            self.weight = self.weight - self.accumulated * (self.step_norm / norm)
-            self.accumulated = torch.zeros_like(self.weight)
+    def step(self, rates: Tensor) -> None:
+        norm = matrix_norm(self.accumulated, keepdim=True).clamp_min(1e-12)
+        size = rates[:, None, None] * self.first_norm
+        self.weight = self.weight - self.accumulated * (size / norm)
+        self.accumulated = torch.zeros_like(self.weight)
 
 
 class DocumentScorer:
@@ -49,7 +49,10 @@ class DocumentScorer:
         adaptation: Adaptation | None = None,
         through_updates: bool = False,
     ) -> None:
-        self.model, self.documents, self.through_updates = model, documents, through_updates
+        self.model, self.through_updates = model, through_updates
+        self.rates = widen(model.embedding.new_zeros(documents)) + (
+            adaptation.rate if adaptation else 0
+        )
         self.state, self.position = State(), 0
         self.fast_weights = dict(_fast_weights(model, adaptation, documents)) if adaptation else {}
         # Full attention starts afresh at its trained length, where it would fail and fill memory.
@@ -58,7 +61,7 @@ class DocumentScorer:
     @property
     def room(self) -> int:
         """How many tokens may be scored before something is due."""
-        at_once = max(1, PIECE_TOKENS[self.model.device.type] // self.documents)
+        at_once = max(1, PIECE_TOKENS[self.model.device.type] // len(self.rates))
         periods = [matrix.period for matrix in self.fast_weights.values()]
         due = filter(None, [self.context, *periods, GRADIENT_SPAN * bool(periods)])
         rooms = [period - self.position % period for period in due]
@@ -81,21 +84,28 @@ class DocumentScorer:
         self.state, self.position = output.state, self.position + tokens.shape[1]
         return output, losses
 
-    def advance(self, rows: Tensor | None = None) -> None:
-        """Learn from the piece just scored, and go on with all documents or those in `rows`."""
+    def advance(self, rows: Tensor | None = None, rates: Tensor | None = None) -> None:
+        """Learn from the piece just scored, and go on with all documents or those in `rows`.
+
+        Rows may repeat. `rates` gives each a new learning rate, from this piece on.
+        """
         if self.fast_weights:
             weights = list(self._weights.values())
             gradients = torch.autograd.grad(self._loss, weights, create_graph=self.through_updates)
             for matrix, gradient in zip(self.fast_weights.values(), gradients, strict=True):
-                matrix.accumulate(gradient, self.position)
+                matrix.accumulated = matrix.accumulated + gradient
             if not self.through_updates:
                 self.state = self.state.detach()
         if self.context and self.position % self.context == 0:
             self.state = State()
         if rows is not None:
-            self.state, self.documents = self.state.select(rows), len(rows)
+            self.state, self.rates = self.state.select(rows), self.rates[rows]
             for matrix in self.fast_weights.values():
                 matrix.weight, matrix.accumulated = matrix.weight[rows], matrix.accumulated[rows]
+        self.rates = self.rates if rates is None else rates
+        for matrix in self.fast_weights.values():
+            if self.position % matrix.period == 0:
+                matrix.step(self.rates)
 
 
 def _fast_weights(
@@ -106,7 +116,4 @@ def _fast_weights(
         period = adaptation.periods[int(rest.split(".")[0])] if in_level else None
         if period and weight.ndim == 2:
             own = weight.expand(documents, -1, -1)
-            yield (
-                name,
-                FastWeights(period, adaptation.rate * weight.norm(), own, torch.zeros_like(own)),
-            )
+            yield name, FastWeights(period, weight.norm(), own, torch.zeros_like(own))
