@@ -178,7 +178,7 @@ stages:
   probe_c:
     matrix: *continued
     cmd: python -m pipeline probe_c ${item.variant} ${item.seed}
-    params: [probe, runtime.precision]
+    params: [probe, recall.positions, runtime.precision]
     deps:
       - data/code/probe/${item.variant}.json
       - data/tokens/long
@@ -220,12 +220,25 @@ stages:
   probe_recall:
     matrix: *recall
     cmd: python -m pipeline probe_recall ${item.variant} ${item.seed}
-    params: [recall.probe, recall.positions, runtime.precision]
+    params: [recall.probe, runtime.precision]
     deps:
       - data/code/probe/${item.variant}.json
       - data/tokens/long
       - data/models/recall/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/recall/${item.variant}-${item.seed}.json"]
+
+  far_recall:
+    desc: The probe at gaps of up to millions of tokens, for a few variants
+    matrix:
+      variant: ${recall.grid.far}
+      seed: ${recall.grid.seeds}
+    cmd: python -m pipeline far_recall ${item.variant} ${item.seed}
+    params: [recall.far, runtime.precision]
+    deps:
+      - data/code/far/${item.variant}.json
+      - data/tokens/long
+      - data/models/recall/${item.variant}-${item.seed}.safetensors
+    outs: ["data/results/far/recall/${item.variant}-${item.seed}.json"]
 
   tradeoff:
     desc: A linear memory at each period, and a count of how often CMS levels change

@@ -1,6 +1,6 @@
 """What every stage that evaluates a trained model does around its task."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ class Evaluation(NamedTuple):
 def evaluating(
     stage: Stage,
     kind: str,
-    settings: dict[str, Section],
+    settings: Mapping[str, Section],
     corpora: list[str],
     adapting: bool = False,
 ) -> Iterator[Evaluation]:

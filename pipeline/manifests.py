@@ -34,7 +34,7 @@ def contents(manifest: Path, params: dict[str, Any], hasher: CodeHasher) -> Hash
         if module in ("train", "tune") and configs[0].match_size != "none":
             configs.append(model_of(params, BASE))
             sizing[f"the size of {BASE}"] = configs[1].model_dump_json()
-        parts = (name for each in configs for name in (*each.mixer_names, *each.memory_names))
+        parts = (name for each in configs for name in each.part_names)
         files += [plugins.find("mixers", name) for name in parts]
     # A task's section of the report is no part of its evaluation.
     return hasher.closure(files + tasks, dict.fromkeys(tasks, "section")) | sizing

@@ -1,4 +1,4 @@
-"""Probe one model's recall; after the recall stage, also score it by position."""
+"""Probe one model's recall; after stage C, also score it by position."""
 
 from lpcsm.config.probe import Positions, ProbeConfig
 from lpcsm.runtime.device import explain_memory
@@ -9,10 +9,10 @@ from pipeline.stage import Stage
 
 @explain_memory("Lower the probe's `gaps`, or recall.positions.length")
 def run(stage: Stage) -> None:
-    trained_to_recall = stage.cell.run.stage == "recall"
-    settings = stage.param("recall.probe" if trained_to_recall else "probe", ProbeConfig)
+    after = stage.cell.run.stage
+    settings = stage.param("recall.probe" if after == "recall" else "probe", ProbeConfig)
     with evaluating(stage, "probe", {"probe": settings}, ["long"]) as (model, held_out, result):
         result |= {"rows": probe.evaluate(model, settings, held_out), "positions": []}
-        if trained_to_recall:
+        if after == "c":
             openings = stage.param("recall.positions", Positions)
             result["positions"] = positions.evaluate(model, openings, held_out)

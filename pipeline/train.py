@@ -64,7 +64,8 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
 
     model = initial_model(stage, this.seed, recipe.init_seed).to(device)
     # The variant is no part of the seed: all see the same batches, so their losses can be paired.
-    text = TextBatches(corpus.train, budget.rows, budget.length, [this.seed, *this.route.encode()])
+    seed, with_past = [this.seed, *this.route.encode()], model.table is not None
+    text = TextBatches(corpus.train, budget.rows, budget.length, seed, with_past)
     batches = mix(text, model.tokenizer, budget.steps)
     if this.variant == FIXED_ARM and stage.parent:
         # Each block is held at the mean ratio that the parent gives this stage's training text.

@@ -34,7 +34,6 @@ class Trial:
         self.corpus = TokenizedCorpus.open(tokens_folder(ROUTES[route]))
         if problem := lacks_development("`tune`", self.budget.length, self.corpus.about):
             raise InputError(problem)
-        self.text = TextBatches(self.corpus.train, self.budget.rows, self.budget.length, [SEED])
 
     @cached_property
     def model(self) -> LanguageModel:
@@ -42,6 +41,11 @@ class Trial:
         model = initial_model(self.stage, SEED, self.recipe.init_seed).to(device)
         model.trained_length = max(model.trained_length, self.budget.length)
         return model
+
+    @cached_property
+    def text(self) -> TextBatches:
+        rows, length, with_past = self.budget.rows, self.budget.length, self.model.table is not None
+        return TextBatches(self.corpus.train, rows, length, [SEED], with_past)
 
     def text_loss(self) -> float:
         tokens = self.stage.param("held_out", HeldOutConfig).tokens

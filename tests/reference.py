@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import torch
+from reference_table import mixed_logits
 from torch import cat, sigmoid, stack, tanh
 from torch.nn.functional import normalize, silu, softplus
 
@@ -15,7 +16,7 @@ def reference_logits(model, tokens):
     """`tokens` is one sequence."""
     config = model.config
     pasts = [empty_past(config) for _ in model.blocks]
-    logits = []
+    hiddens, logits = [], []
     for t, token in enumerate(tokens):
         x = model.embedding[token]
         if config.mhc:
@@ -28,8 +29,9 @@ def reference_logits(model, tokens):
                 x = x + update(block, config, past, x, t, token)
         if config.mhc:
             x = (model.ends.exit * x).sum(0)
-        logits.append(model.embedding @ (norm(x) * model.output_gain))
-    return stack(logits)
+        hiddens.append(norm(x) * model.output_gain)
+        logits.append(model.embedding @ hiddens[-1])
+    return mixed_logits(model, tokens, hiddens, logits) if model.table else stack(logits)
 
 
 def empty_past(config):
@@ -170,9 +172,10 @@ def signature(token, channel, prime=2**31 - 1):
 def associative_memory(part, config, past, h, token):
     heads, size = config.memory_heads, config.width // config.memory_heads
     x = 0.3 * h + torch.tensor([signature(int(token), c) for c in range(config.width)])
-    before = (part.taps * stack(past.recent[-8:])).sum(0)
+    x = x if part.reads_tokens else h
+    before = (part.taps * stack(past.recent[-len(part.taps) :])).sum(0)
     past.recent.append(x)
-    now = (part.taps * stack(past.recent[-8:])).sum(0)
+    now = (part.taps * stack(past.recent[-len(part.taps) :])).sum(0)
     key, query = (normalize((part.address.weight @ c).view(heads, size)) for c in (before, now))
     opening = sigmoid(0.03 * part.strength_weight @ cat([h, before]) + part.strength_bias)
     strength = (1.1 * opening - 0.1).relu().detach() + opening - opening.detach()

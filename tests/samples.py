@@ -27,6 +27,8 @@ VARIANTS = {
         "slow_memory": ["associative", "none"],
     },
     "mamba2_chunked": {"mixer": {"name": "mamba2", "chunk": 4, "state": 5}},
+    "short_table": {"table": {"name": "ngram_table", "horizon": 9, "orders": [2, 1], "depth": 2}},
+    "bare_associative": {"slow_memory": {"name": "associative", "signature": False, "taps": 1}},
     "chained": {"cms_periods": (None, 64), "cms_arrangement": "chained"},
     "fixed": {"fixed_ratios": (0.3, 0.6)},
     "slow_memory_alone": {"fast_memory": False, "key_mix": False, "sparse_control": False},
@@ -44,7 +46,9 @@ def random_model(changes=None, vocabulary=VOCABULARY, seed=0):
 
 
 def random_tokens(rows=2, length=23):
-    return torch.randint(VOCABULARY, (rows, length))
+    """Most of them are the same few, so that n-grams recur as they do in text."""
+    tokens = torch.randint(VOCABULARY, (rows, length))
+    return torch.where(torch.rand(rows, length) < 0.7, tokens % 3, tokens)
 
 
 @cache

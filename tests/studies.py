@@ -24,6 +24,7 @@ SMALLER = {
     "ablation.variants": {"full": {}},
     "ablation.continued": ["full"],
     "recall.grid.variants": ["full"],
+    "recall.grid.far": [],
     "cms.grid.meta": [],
     "cms.grid.reading": ["full"],
     "tasks.variants": ["full"],

@@ -15,6 +15,9 @@ from lpcsm.model.sizing import forward_flops
 def test_the_flop_count_matches_torchs(changes, monkeypatch):
     model, length = random_model(changes | {"width": 128, "feed_forward": 512, "chunk": 8}), 2048
     monkeypatch.setattr("lpcsm.model.mixers.attention.attend", lambda query, *_: query)
+    # How many passages a table reads depends on the text.
+    monkeypatch.setattr("lpcsm.model.passages.NEW_PASSAGES", 0.5)
+    monkeypatch.setattr("lpcsm.model.passages._rounded_up", lambda count: length // 2)
     with FlopCounterMode(display=False) as counter, torch.no_grad():
         assert model(random_tokens(1, length)).logits.shape[1] == length
     # Attention is left out above, as it computes masked scores too: two products a visible pair.

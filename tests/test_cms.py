@@ -36,7 +36,7 @@ from lpcsm.training.step import Step
 BATCH = 32
 BATCHES = TextBatches(np.random.default_rng(0).integers(VOCABULARY, size=999), 2, 16, [0])
 ADAPT = Adaptation(periods=(4, 6, None), rate=0.1)
-READERS = pytest.mark.parametrize("variant", ["full", "associative", "transformer"])
+READERS = pytest.mark.parametrize("variant", ["full", "associative", "sparse", "transformer"])
 
 
 def make_step(model, **optimizer):

@@ -53,7 +53,9 @@ def exported(model, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("variant", ["full", "associative", "transformer", "fixed", "cms"])
+@pytest.mark.parametrize(
+    "variant", ["full", "associative", "sparse", "transformer", "fixed", "cms"]
+)
 def test_the_same_tokens_logits_and_greedy_text(tokenizer, tmp_path, variant):
     model = speaking_model(tokenizer, VARIANTS[variant])
     theirs, their_tokenizer = exported(model, tmp_path)
@@ -72,7 +74,7 @@ def test_the_same_tokens_logits_and_greedy_text(tokenizer, tmp_path, variant):
 TEXTS = ["We", "We the people of the United States", "In order to form", "In union to form"]
 
 
-@pytest.mark.parametrize("variant", ["full", "associative", "transformer"])
+@pytest.mark.parametrize("variant", ["full", "associative", "sparse", "transformer"])
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_every_row_of_a_padded_batch_equals_its_solo_run(tokenizer, tmp_path, variant, side):
     model, tokenize = exported(speaking_model(tokenizer, VARIANTS[variant]), tmp_path)
@@ -146,7 +148,9 @@ def test_what_is_not_honoured_is_refused_by_name(tokenizer, tmp_path, arguments)
         model(torch.tensor([[5, 6, 7, 8]]), **arguments)
 
 
-@pytest.mark.parametrize("variant", ["full", "associative", "transformer", "fixed", "cms"])
+@pytest.mark.parametrize(
+    "variant", ["full", "associative", "sparse", "transformer", "fixed", "cms"]
+)
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_half_precision_scores_as_float32_does(tokenizer, tmp_path, variant, dtype):
     exact, _ = exported(speaking_model(tokenizer, VARIANTS[variant]), tmp_path)

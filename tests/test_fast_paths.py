@@ -53,14 +53,14 @@ class Rerun:
     def __init__(self, run, *_):
         self.run, self.first = run, None
 
-    def __call__(self, *inputs):
-        return self.run(*inputs)
+    def __call__(self, **inputs):
+        return self.run(**inputs)
 
 
 class StaleInputs(Rerun):
-    def __call__(self, *inputs):
+    def __call__(self, **inputs):
         self.first = self.first or inputs
-        return self.run(*self.first)
+        return self.run(**self.first)
 
 
 def faulty_compiler(change_gradient):
@@ -241,7 +241,10 @@ def test_scoring_leaves_a_path_that_disagrees(monkeypatch, capsys):
     assert "bfloat16 is switched off" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("changes", VARIANTS.values(), ids=VARIANTS)
+GRAPHED = {name: changes for name, changes in VARIANTS.items() if "table" not in changes}
+
+
+@pytest.mark.parametrize("changes", GRAPHED.values(), ids=GRAPHED)
 @pytest.mark.parametrize("prompt", [2, 9])
 @torch.inference_mode()
 def test_decoding_from_a_fixed_state_gives_the_logits_of_the_whole(changes, prompt, monkeypatch):
@@ -258,6 +261,7 @@ def test_decoding_from_a_fixed_state_gives_the_logits_of_the_whole(changes, prom
 def test_the_graphed_decoder_is_used_only_if_it_agrees(graph, kind, monkeypatch):
     monkeypatch.setattr(decoding, "CudaGraph", graph)
     assert decoding.proven_decoder(random_model(), True).__name__ == kind
+    assert decoding.proven_decoder(random_model(VARIANTS["sparse"]), True).__name__ == "Decoder"
 
 
 def test_matrices_cast_beforehand_give_the_same_logits(tokenizer):

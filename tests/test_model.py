@@ -187,7 +187,7 @@ def sizes(study):
                     match_size(study.variant(name), study.model), study.tokenizer.vocabulary
                 )
             )
-            for name in study.ablation.variants
+            for name in study.ablation.defined
         }
 
 
@@ -195,7 +195,8 @@ def sizes(study):
 def test_controls_have_the_size_of_full(preset):
     study = Study.read(ROOT / f"pipeline/presets/{preset}.yaml")
     counts = sizes(study)
-    assert counts["associative"] == pytest.approx(counts["full"], rel=0.05)
+    for ours in ("associative", "sparse"):
+        assert counts[ours] == pytest.approx(counts["full"], rel=0.05)
     for name, count in counts.items():
         if study.variant(name).match_size != "none":
             assert count == pytest.approx(counts["full"], rel=0.03)

@@ -115,11 +115,11 @@ def test_switching_presets_never_loses_an_edit(tmp_path, monkeypatch):
         assert params.read_bytes() == render(PRESETS / "smoke.yaml").encode()
     kept = [path.read_text() for path in sorted(tmp_path.glob("*.bak"))]
     assert kept == [QUICK + "# first\n", QUICK + "# second\n"]
-    with pytest.raises(SystemExit, match="choose from paper, quick, small, smoke"):
+    with pytest.raises(SystemExit, match="choose from paper, quick, recall, small, smoke"):
         main(["preset", "../params"])
 
 
-@pytest.mark.parametrize("name", ["smoke", "small", "paper"])
+@pytest.mark.parametrize("name", ["smoke", "recall", "small", "paper"])
 def test_a_preset_becomes_a_whole_commented_file(name, tmp_path):
     (tmp_path / "params.yaml").write_text(text := render(PRESETS / f"{name}.yaml"))
     assert text.startswith(f"# {name}:")

@@ -1,6 +1,7 @@
 """The associative memory over long texts, and the episodes that train it."""
 
 import re
+from random import Random
 
 import numpy as np
 import pytest
@@ -9,14 +10,17 @@ from samples import VARIANTS, prose, random_model, random_tokens
 
 from lpcsm.config.episodes import Episodes
 from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.train import LossWeights
 from lpcsm.data.batches import TextBatches
 from lpcsm.data.tokenizer import END
 from lpcsm.evaluation.held_out import measure
 from lpcsm.evaluation.positions import document_openings, loss_by_position
 from lpcsm.model.mixers.associative import signatures
 from lpcsm.recall.episodes import EpisodeBatches
-from lpcsm.recall.identifiers import QUESTIONS, STANDARD, STATEMENTS, UNSEEN
 from lpcsm.recall.probe import run_probe
+from lpcsm.recall.values import usual_name
+from lpcsm.recall.wordings import STANDARD, UNSEEN_PHRASING, UNSEEN_WORDINGS, Wording, Writer
+from lpcsm.training.objective import Objective
 
 ASSOCIATIVE = VARIANTS["associative"]
 
@@ -60,32 +64,51 @@ def test_wiping_removes_what_only_the_slow_memory_held(tokenizer):
     assert wiped["key_ce"] == pytest.approx(wiped["control_ce"], abs=1e-12)
 
 
-def test_episodes_ask_for_the_latest_identifier_and_weigh_only_answers(tokenizer):
-    text = TextBatches(np.array(tokenizer.encode("".join(prose()).lower())), 30, 400, [0])
+def test_episodes_ask_for_the_latest_value_and_weigh_only_answers(tokenizer, monkeypatch):
+    monkeypatch.setattr(Writer, "name", lambda _, random: usual_name(random))
+    monkeypatch.setattr(
+        Writer, "wording", lambda *_, **__: Wording(" <{name}> {value}|", " [{name}] {value}.")
+    )
+    text = TextBatches(np.array(tokenizer.encode("".join(prose()))), 30, 400, [0])
     config = Episodes(max_identifiers=4, head_start=4)
     batches, other = (EpisodeBatches(text, tokenizer, config, weight, 20) for weight in (2, 9))
     assert (batches(3).tokens == other(3).tokens).all()
     assert (set(batches(4).weights.flat), set(other(4).weights.flat)) == ({0, 1, 2}, {0, 1, 9})
     assert [batches(step).weights.max() for step in (0, 2, 19)] == [6, 4, 2]
-    counts, reassigned = set(), 0
-    for tokens, weights in zip(*batches(0), strict=True):
-        said = re.findall(
-            r"\b([A-Z](?:[a-z]?[aeiou]){3})\b.*?((?:\d[A-Z]){3})\.", tokenizer.decode(tokens)
-        )
-        answers = [tokenizer.decode(ids) for ids in tokens[1:][weights > 1].reshape(-1, 6)]
-        by_name = {name: [i for n, i in said if n == name] for name, _ in said}
-        assert sorted(answers) == sorted(identifiers[-1] for identifiers in by_name.values())
-        assert all(identifiers[-1] == identifiers[-2] for identifiers in by_name.values())
-        counts.add(len(answers))
-        reassigned += len(said) - 2 * len(answers)
+    counts, reassigned, batch = set(), 0, batches(0)
+    for tokens, weights in zip(batch.tokens, batch.weights, strict=True):
+        row = tokenizer.decode(tokens)
+        stated, asked = re.findall(r"<(\w+)> (\S+)\|", row), re.findall(r"\[([A-Z]\w{5})\]", row)
+        answers = tokenizer.decode(tokens[1:][weights > 1]).replace(" ", "")
+        assert answers == "".join(f"{dict(stated)[name]}." for name in asked)
+        counts.add(len(asked))
+        reassigned += len(stated) - len(asked)
     assert counts == {1, 2, 3, 4}
     assert reassigned
 
 
-def test_only_the_standard_phrasing_is_trained_on():
-    for forms, standard, unseen in zip((STATEMENTS, QUESTIONS), STANDARD, UNSEEN, strict=True):
-        assert standard in [form.format(noun="code") for form in forms]
-        assert unseen not in [form.format(noun="serial") for form in forms]
+def test_writes_are_charged_for_in_plain_text_alone_and_not_at_first(tokenizer):
+    text = TextBatches(np.array(tokenizer.encode("".join(prose()))), 2, 200, [0])
+    batches = EpisodeBatches(text, tokenizer, Episodes(max_identifiers=2), 2, 9)
+    early, late = batches(2), batches(3)
+    assert not early.charges.any()
+    assert late.charges.mean() > 0.2
+    assert not late.charges[late.weights > 1].any()
+    inputs = {n: torch.from_numpy(x) for n, x in late._asdict().items() if x is not None}
+    for variant, is_charged in (("associative", True), ("full", False)):
+        model = random_model(VARIANTS[variant], len(tokenizer))
+        free, charged = (Objective(model, LossWeights(write=w), None)(**inputs) for w in (0, 1))
+        assert (charged["loss"] > free["loss"]) == is_charged
+
+
+def test_training_has_many_shapes_and_none_of_the_unseen_wordings():
+    writer = Writer(Random(0), prose()[0])
+    drawn = [writer.wording(value_is_a_word=False) for _ in range(5000)]
+    trained = {template for wording in drawn for template in wording}
+    assert set(STANDARD) <= trained
+    assert not trained & {t for wording in (UNSEEN_PHRASING, *UNSEEN_WORDINGS) for t in wording}
+    assert any(w.statement.index("{value}") < w.statement.index("{name}") for w in drawn)
+    assert max(len(w.question.rpartition("{name}")[2].split()) for w in drawn) > 6
 
 
 def test_loss_by_position_scores_the_openings_of_long_documents():

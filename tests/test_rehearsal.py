@@ -24,7 +24,7 @@ def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
         study.tokenizer,
         1,
     )
-    kinds = {"full", "associative", "cms", "transformer", "gated_deltanet", "mamba2"}
+    kinds = {"full", "associative", "sparse", "cms", "transformer", "gated_deltanet", "mamba2"}
     assert set(small.ablation.variants) == kinds & set(study.ablation.variants)
     assert [budget.length for _, budget in small.train] == [
         budget.length for _, budget in study.train

@@ -13,6 +13,7 @@ SNAPSHOT = "data/scratch/train_*/*/*.snapshot"
 LONGER = {"train.a.tokens": 512 * 100, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
 CASES = {
     "associative": {"model.slow_memory": "associative", "tracking.live": True},
+    "sparse": {"model.table": "ngram_table"},
     "cms": {"model.cms_periods": [512 * 3, 512 * 7]},
     "two processes": {"runtime.processes": 2},
 }

@@ -59,7 +59,7 @@ def test_micro_batches_add_up_to_the_batch():
     assert_close(parts.state_dict(), whole.state_dict())
 
 
-@pytest.mark.parametrize("variant", ["fixed", "associative", "transformer"])
+@pytest.mark.parametrize("variant", ["fixed", "associative", "sparse", "transformer"])
 def test_the_blocks_and_the_losses_compile_whole_and_once(variant):
     torch.compiler.reset()
     eager, compiled = (random_model(VARIANTS[variant]).float() for _ in range(2))

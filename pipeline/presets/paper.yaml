@@ -36,7 +36,16 @@ model:
   memory_heads: 12
 ablation:
   variants:
+    associative: {slow_memory: associative}
     cms: {cms_periods: [16384, 65536, 262144]}
+    mamba2:
+      mixer: mamba2
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
     gated_deltanet:
       mixer: gated_deltanet
       fast_memory: false
@@ -57,7 +66,7 @@ ablation:
     gain_only: {novelty: gain}  # Is ONT more than a gain?
     no_slow_memory_matched: {slow_memory: none, match_size: feed_forward}
     no_predictive_coding_matched: {predictive_coding: false, match_size: feed_forward}
-  continued: [full, associative, transformer, window_only]
+  continued: [full, sparse, associative, transformer, window_only]
 train:
   a: {tokens: 32768000, length: 2048, batch_tokens: 16384, lr: 0.01}
   b: {tokens: 16384000, length: 2048, batch_tokens: 16384, lr: 0.01}
@@ -70,9 +79,10 @@ optimizer: {adamw_lr_scale: 0.3, momentum: 0.95}
 held_out: {tokens: 1048576, curve_tokens: 131072, curve_points: 10}
 probe: {prompts: 200, gaps: [128, 512, 1024, 1920, 3840]}
 recall:
-  grid: {variants: [full, associative, transformer, window_only]}
+  grid: {variants: [full, sparse, associative, transformer, window_only]}
   episodes: {max_identifiers: 16, answer_weight: 4}
-  probe: {gaps: [128, 512, 2048, 4096, 8192, 32768, 131072]}
+  probe: {prompts: 200, gaps: [128, 512, 2048, 4096, 8192, 32768, 131072], identifiers: [1, 4, 16]}
+  far: [{gaps: [1048576], prompts: 60, share: 20, conditions: [number, word, letters, mixed]}]
   positions: {length: 16384, documents: 64}
 cms:
   grid: {reading: [full, transformer, window_only], meta: [full]}

@@ -30,6 +30,7 @@ model:
   novelty: ont  # Or gain, or none.
   novelty_gain: 0.5  # ONT's alpha.
   memory_heads: 2  # Of the associative memory.
+  table: none  # Or ngram_table: a sparse memory of the text itself.
   predictive_coding: true
   refinements: 2
   sparse_control: true
@@ -51,7 +52,7 @@ ablation:
     no_predictive_coding: {predictive_coding: false}
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
-    associative: {slow_memory: associative}
+    sparse: {table: ngram_table, mhc: false}  # Ours, for recall. The table takes mHC's parameters.
     transformer:
       window: null
       fast_memory: false
@@ -68,15 +69,8 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks
-    mamba2:
-      mixer: mamba2
-      fast_memory: false
-      slow_memory: none
-      predictive_coding: false
-      mhc: false
-      stop_head: false
-      match_size: blocks
   spare:  # Left out to save time: move one to `variants` to train it.
+    associative: {slow_memory: associative}
     cms: {cms_periods: [1024, 4096, 16384]}
     gated_deltanet:
       mixer: gated_deltanet
@@ -86,19 +80,27 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks
-  continued: [full, associative, window_only]  # These go on through stages B and C.
+    mamba2:
+      mixer: mamba2
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
+  continued: [full, sparse, window_only]  # These go on through stages B and C.
 
 train:  # `lr` is Muon's peak learning rate, or `tune`; a variant's own comes first.
   a: {tokens: 512000, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
   b: {tokens: 51200, length: 128, batch_tokens: 1024, lr: 0.04}  # Mathematics.
   c: {tokens: 76800, length: 256, batch_tokens: 1024, lr: 0.02}  # Long documents.
-  recall: {tokens: 1638400, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
+  recall: {tokens: 1228800, length: 256, batch_tokens: 1024, lr: 0.02}  # The same, with episodes.
   continual: {tokens: 16384, length: 128, batch_tokens: 512, lr: 0.02}  # Each arm of cms.continual.
   meta: {tokens: 204800, length: 1024, batch_tokens: 2048, lr: 0.01}  # For cms.grid.meta.
 
 tuning:  # Used only where a setting is `tune`. Each variant then gets the same sweep.
   lrs: [0.01, 0.02, 0.04, 0.08]
-  answer_weights: [0.5, 4, 24]
+  answer_weights: [0.5, 2, 8, 32]
   budget_share: 1.0  # Of the stage's tokens, for each try.
 
 optimizer:
@@ -114,6 +116,7 @@ loss:  # Weights of the auxiliary losses. Reported losses leave them out.
   prediction: 0.1
   sparsity: 0.001
   stop: 0.1
+  write: 0.3  # In the recall stage, for an associative memory's writes in plain text.
 
 held_out:
   tokens: 32768  # Scored when a stage ends.
@@ -125,23 +128,27 @@ probe:
   gaps: [4, 80, 192]  # From statement to question. The first puts both inside one window.
   seed: 0
 
-recall:  # A stage after C that trains on identifiers, and the probe of its models.
+recall:  # A stage after C that trains on stated values, and the probe of its models.
   grid:
-    variants: [associative, window_only]  # From ablation.continued; [] switches it off.
+    variants: [sparse, window_only]  # From ablation.continued; [] switches it off.
+    far: [sparse]  # Of those, the ones that take the `far` probes too.
     seeds: [0]  # From ablation.seeds.
   episodes:
     max_identifiers: 4  # A row has from one to this many.
     reassigned_share: 0.25
-    answer_weight: 0.5  # In the loss, where text has 1. More costs held-out loss.
+    distractor_share: 0.3
+    answer_weight: 2  # In the loss, where text has 1; or `tune`. More costs held-out loss.
     head_start: 3  # Added at first, to get recall going.
-    answer_weight_by_variant: {window_only: 24}
+    answer_weight_by_variant: {window_only: 32}
   probe:
-    prompts: 200
-    gaps: [16, 48, 128, 256, 1024, 2048]
-    identifiers: [1, 4, 16]
-    conditions: [wiped, unseen_phrasing, reassigned]  # Each with one identifier.
-    condition_gaps: [16, 48, 128, 256]  # For the last two, to save time.
-  positions: {length: 2048, documents: 32}  # Held-out loss by position.
+    prompts: 60
+    gaps: [4, 128, 1024]
+    identifiers: [1, 16]
+    conditions: [wiped, reassigned, number, word, unseen_kind, unseen_wording, unseen_filler]
+    condition_gaps: [4, 512]  # For all of those but `wiped`, to save time.
+  far:  # `share` prompts are stated in one text, which is then read once for all of them.
+    - {gaps: [1048576], prompts: 20, share: 20}
+  positions: {length: 8192, documents: 16}  # Held-out loss by position, after stage C.
 
 cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
   grid:  # An empty list switches an experiment off.

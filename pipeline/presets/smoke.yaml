@@ -21,7 +21,16 @@ model: {width: 32, feed_forward: 128, window: 32, chunk: 8}
 ablation:
   seeds: [0]
   variants:
+    associative: {slow_memory: associative}
     cms: {cms_periods: [512, 1024]}
+    mamba2:
+      mixer: mamba2
+      fast_memory: false
+      slow_memory: none
+      predictive_coding: false
+      mhc: false
+      stop_head: false
+      match_size: blocks
     gated_deltanet:
       mixer: gated_deltanet
       fast_memory: false
@@ -30,7 +39,7 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks
-  continued: [full, associative, window_only]
+  continued: [full, sparse, window_only]
 train:
   a: {tokens: 8192, length: 64, batch_tokens: 512}
   b: {tokens: 4096, length: 64, batch_tokens: 512, lr: 0.02}
@@ -41,9 +50,10 @@ train:
 held_out: {tokens: 2048, curve_tokens: 512, curve_points: 2}
 probe: {prompts: 8, gaps: [1, 72]}
 recall:
-  grid: {variants: [associative, window_only]}
+  grid: {variants: [sparse, window_only]}
   episodes: {answer_weight: 4}
-  probe: {prompts: 4, gaps: [8, 128], identifiers: [1, 4]}
+  probe: {prompts: 4, gaps: [8, 128], identifiers: [1, 4], conditions: [wiped, word, unseen_wording]}
+  far: [{gaps: [1024], prompts: 4, share: 2}]
   positions: {length: 256, documents: 2}
 cms:
   grid: {meta: [full]}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lpcsm.layout import BASE, SHORT_A, Run
 
-MODEL_KINDS = ("tune", "train", "probe", "adapt", "continual", "task")
+MODEL_KINDS = ("tune", "train", "probe", "far", "adapt", "continual", "task")
 
 
 class Cell(NamedTuple):

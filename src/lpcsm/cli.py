@@ -38,7 +38,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     init.add_argument("folder", type=Path)
 
     preset = command("preset", "replace params.yaml with a preset, keeping a copy of hand edits")
-    preset.add_argument("name", help="smoke, quick, small, paper, or your own in pipeline/presets")
+    preset.add_argument("name", help="smoke, quick, recall, small, paper, or one of your own")
 
     command("rehearse", "take the params to a report in a few steps, and say what the study needs")
     command("plan", "say what would rerun, and at what cost")
@@ -114,9 +114,11 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     probe = with_precision(with_model("probe", "state identifiers, and ask for them after a gap"))
     probe.add_argument("--gaps", nargs="+", type=positive, metavar="TOKENS")
     probe.add_argument("--identifiers", nargs="+", type=positive, default=[1], metavar="COUNT")
-    conditions = ["wiped", "unseen_phrasing", "reassigned"]
+    conditions = ["wiped", "reassigned", "number", "word", "letters", "mixed"]
+    conditions += [f"unseen_{what}" for what in ("phrasing", "wording", "kind", "filler")]
     probe.add_argument("--conditions", nargs="+", choices=conditions, default=[])
     probe.add_argument("--prompts", type=positive, default=200)
+    probe.add_argument("--share", type=positive, default=1, help="prompts stated in one text")
     probe.add_argument("--filler", default="long", help=f"{SOURCE} (default: long)")
     probe.add_argument("--seed", type=int, default=0)
     probe.add_argument("--json", dest="as_json", action="store_true")

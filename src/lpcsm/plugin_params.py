@@ -15,11 +15,11 @@ def validate_plugins(study: Study) -> None:
         choices = (
             at(n) for at in (config.mixer_at, config.memory_at) for n in range(config.period)
         )
-        if any(choice.settings for choice in choices):
-            from lpcsm.model.sizing import blocks_of
+        if any(choice and choice.settings for choice in (*choices, config.table_choice)):
+            from lpcsm.model.sizing import parameters_of
 
             try:
-                blocks_of(config)
+                parameters_of(config, 1)
             except InputError as error:
                 raise InputError(f"ablation.variants.{name}: {error}") from None
 

@@ -10,7 +10,7 @@ from lpcsm.layout import FIXED_ARM, META_ARMS, SHORT_A, SHORT_ROWS_ARM, TRADEOFF
 
 Result = dict[str, Any]
 Results = dict[str, list[Result]]
-"""By kind: tune, train, probe, continual, adapt, tradeoff, and each task's name."""
+"""By kind: tune, train, probe, far, continual, adapt, tradeoff, and each task's name."""
 
 
 class Shape(NamedTuple):
@@ -25,6 +25,7 @@ RUN_MEASURES = ["val_loss", "bits_per_byte", "tokens_per_second"]
 SHAPES = {
     "tune": Shape(["setting", "value"], ["development_loss"]),
     "probe": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
+    "far": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
     "continual": Shape(["arm", "lr"], ["general_loss", "math_loss"]),
     "adapt": Shape(["periods", "position"], ["loss"]),
     "tradeoff": Shape(["slowed_by", "factor"], ["forgetting", "second_error"]),
@@ -56,6 +57,7 @@ def list_runs(
         "tune": list(dict.fromkeys(run._replace(seed=0) for run in tunable)),
         "train": a + b + c + trained_to_recall + meta + controls,
         "probe": a + c + trained_to_recall,
+        "far": runs("recall", recall.far, recall.seeds),
         "continual": runs("continual", cms.continual),
         "adapt": runs("a", cms.reading) + meta,
         "tradeoff": [TRADEOFF] * len(cms.tradeoff),

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from lpcsm.config.study import Study
-from lpcsm.data.batches import Batch
+from lpcsm.data.batches import PAST_ROWS, Batch
 from lpcsm.evaluation.self_check import scoring_paths
 from lpcsm.inference.decoding import (
     GraphedDecoder,
@@ -77,6 +77,9 @@ def measure_training(case: Case) -> dict[str, Any]:
         step = build_step(case, device)
     step.use(paths)
     batch = random_batch(case.rows, case.length, study.tokenizer.vocabulary)
+    if step.model.config.table_choice:
+        past = random_batch(case.rows, PAST_ROWS * case.length, study.tokenizer.vocabulary)
+        batch = batch._replace(past=past.tokens)
     timed(lambda: step(batch, 1e-4), device, warm_ups := 1 + EAGER_CALLS * paths.cuda_graph)
     start_up = time.perf_counter() - began
     seconds = median(timed(lambda: step(batch, 1e-4), device, MIN_CALLS, case.seconds))
@@ -137,7 +140,9 @@ def measure_generation(case: Case) -> dict[str, Any]:
 
 
 def random_batch(rows: int, length: int, vocabulary: int) -> Batch:
-    tokens = np.random.default_rng(0).integers(vocabulary, size=(rows, length + 1))
+    """Tokens follow Zipf's law, so that n-grams recur and a table has its usual work."""
+    random = np.random.default_rng(length)
+    tokens = (vocabulary ** random.random((rows, length + 1))).astype(np.int64) - 1
     return Batch(tokens, np.ones((rows, length), np.float32))
 
 

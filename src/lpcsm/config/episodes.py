@@ -8,6 +8,8 @@ from lpcsm.config.base import Count, NonNegative, Section, Share, Tunable
 class Episodes(Section):
     max_identifiers: Count
     reassigned_share: Share = 0.25
+    distractor_share: Share = 0.3
+    """Of episodes, for each of: a stray value, and repeated text before the question."""
     answer_weight: Tunable = 4.0
     head_start: NonNegative = 0.0
     """Added to that weight at first, and gone a fifth of the way in."""

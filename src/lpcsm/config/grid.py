@@ -40,9 +40,10 @@ class Ablation(Section):
 
 
 class Subgrid(Section):
-    """The part of the grid that goes through a further stage."""
+    """The part of the grid that goes through the recall stage."""
 
     variants: Names
+    far: Names  # Those of them that take the probes of `recall.far` too.
     seeds: Seeds
 
 

@@ -13,7 +13,7 @@ Periods = Annotated[tuple[Count | None, ...], Field(min_length=1, max_length=16)
 """In tokens, one for each level of the Continuum Memory System."""
 
 
-NONE = "none"  # In place of a slow memory.
+NONE = "none"  # In place of a slow memory or a table.
 
 
 class Choice(NamedTuple):
@@ -63,6 +63,8 @@ class ModelConfig(Section):
     novelty_gain: NonNegative = 0.5
     memory_heads: Count = 2
 
+    table: Annotated[str | dict[str, Any], BeforeValidator(_known_parts)] = NONE
+
     predictive_coding: bool = True
     refinements: Count = 2
     sparse_control: bool = True
@@ -101,6 +103,17 @@ class ModelConfig(Section):
     @property
     def memory_names(self) -> list[str]:
         return sorted({name for name, _ in _choices(self.slow_memory)} - {NONE})
+
+    @property
+    def table_choice(self) -> Choice | None:
+        (choice,) = _choices(self.table)
+        return None if choice.name == NONE else choice
+
+    @property
+    def part_names(self) -> list[str]:
+        """The modules under `mixers/` that it uses."""
+        table = [self.table_choice.name] if self.table_choice else []
+        return self.mixer_names + self.memory_names + table
 
     @property
     def has_controller(self) -> bool:

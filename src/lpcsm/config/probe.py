@@ -1,12 +1,16 @@
 """`probe`: the delayed-identifier prompts that a model is asked."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from lpcsm.config.base import Count, Section, Seed, distinct
 
-Condition = Literal["standard", "wiped", "unseen_phrasing", "reassigned"]
+Condition = Literal[
+    "standard", "wiped", "reassigned",
+    "number", "word", "letters", "mixed",
+    "unseen_phrasing", "unseen_wording", "unseen_kind", "unseen_filler",
+]  # fmt: skip
 Gap = Annotated[Count, Field(le=2**22)]
 Identifiers = Annotated[Count, Field(le=1024)]
 
@@ -21,7 +25,15 @@ class ProbeConfig(Section):
     """Asked beside `standard`, with one identifier."""
     condition_gaps: Annotated[list[Gap], AfterValidator(distinct)] = Field([])
     """In place of `gaps`, for the conditions that need prompts of their own."""
+    share: Annotated[Count, Field(le=100)] = 1
+    """So many prompts are stated in one text, and each is asked after it. It saves reading."""
     seed: Seed = 0
+
+    @model_validator(mode="after")
+    def _whole_texts(self) -> Self:
+        if self.prompts % self.share:
+            raise ValueError("prompts must be a multiple of share")
+        return self
 
 
 class Positions(Section):

@@ -44,6 +44,7 @@ class Recall(Section):
     grid: Subgrid
     episodes: Episodes
     probe: ProbeConfig
+    far: list[ProbeConfig]
     positions: Positions
 
 
@@ -106,6 +107,10 @@ class Study(Section):
         for key, probe in (("probe", self.probe), ("recall.probe", self.recall.probe)):
             if 1 not in probe.identifiers:
                 raise ValueError(f"{key}.identifiers must list 1, which the report rests on")
+        if unknown := [n for n in self.recall.grid.far if n not in self.recall.grid.variants]:
+            raise ValueError(
+                f"recall.grid.far lists {unknown[0]}, which recall.grid.variants lacks"
+            )
         weighted = self.recall.episodes.answer_weight_by_variant
         subsets: list[tuple[str, Iterable[object], str, Container[object]]] = [
             ("recall.grid.variants", self.recall.grid.variants, "continued", grid.continued),

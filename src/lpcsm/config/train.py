@@ -53,6 +53,7 @@ class LossWeights(Section):
     prediction: NonNegative = 0.1
     sparsity: NonNegative = 0.001
     stop: NonNegative = 0.1
+    write: NonNegative = 0.3  # In the recall stage, on an associative memory's gate in plain text.
 
 
 class HeldOutConfig(Section):

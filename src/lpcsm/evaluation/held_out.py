@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from lpcsm.data.token_files import Tokens
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.ops.cross_entropy import token_losses
 from lpcsm.runtime.fast_paths import autocast
 from lpcsm.usage import metered
 
@@ -28,7 +27,7 @@ def measure(model: LanguageModel, rows: NDArray[np.int64]) -> Measured:
     for tokens in torch.from_numpy(rows).to(model.device).split(at_once):
         with autocast(model.device):
             output = model(tokens[:, :-1], model.start(rows.shape[1] - 1))
-            parts["loss"].append(token_losses(output.hidden, output.embedding, tokens[:, 1:]))
+            parts["loss"].append(output.losses(tokens[:, 1:]))
         for name, signal in output.signals.items():
             parts[name].append(signal)
     return {name: torch.cat(part, -2).double().cpu().numpy() for name, part in parts.items()}

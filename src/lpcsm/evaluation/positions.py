@@ -6,7 +6,6 @@ import torch
 from lpcsm.data.token_files import Tokens
 from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.ops.cross_entropy import token_losses
 from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
 
@@ -34,7 +33,7 @@ def loss_by_position(model: LanguageModel, documents: list[Tokens]) -> list[dict
                 in_pieces(tokens[:, :-1]), in_pieces(tokens[:, 1:]), strict=True
             ):
                 state = (output := model(piece, state)).state
-                losses.append(token_losses(output.hidden, output.embedding, targets)[0])
+                losses.append(output.losses(targets)[0])
     return by_position(
         torch.cat(losses).view(len(documents), -1).mean(0).cpu().numpy(), len(documents)
     )

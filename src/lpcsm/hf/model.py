@@ -14,8 +14,10 @@ from lpcsm.config.model import ModelConfig
 from lpcsm.hf.padding import LpcsmCache, read_without_padding
 from lpcsm.inference.decoding import ending_where_due
 from lpcsm.inference.precision import fast_kernels
+from lpcsm.model.copies import Copies
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.mixers.base import Part
+from lpcsm.model.output import logits_at
 from lpcsm.model.state import State
 
 IGNORED_LABEL = -100
@@ -75,8 +77,11 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
             return self._read(tokens[rows, columns], embedded, state, bool(with_layers))
 
         stops, *layers = read_without_padding(read, real, cache)
+        copies = None
+        if self.model.table is not None:
+            copies, layers = Copies(*layers[: len(Copies._fields)]), layers[len(Copies._fields) :]
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
-        logits = F.linear(layers[-1][:, kept], self.model.embedding)
+        logits = logits_at(kept, layers[-1], self.model.embedding, copies)
         if use_stop_head:
             logits = ending_where_due(logits, stops[:, kept])
         loss = None
@@ -99,7 +104,7 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
     def _read(
         self, tokens: Tensor, embedded: Tensor | None, state: State | None, with_layers: bool
     ) -> tuple[list[Tensor], State]:
-        """The stop logits, then any layers' inputs with their streams merged, then the output."""
+        """The stop logits, any copies, any layers' inputs with merged streams, and the output."""
         model, layers = self.model, []
         with ExitStack() as stack:
             if tokens.is_cuda and self.dtype == torch.float32:
@@ -109,12 +114,13 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
                     block.register_forward_pre_hook(lambda _, x: layers.append(x[0]))
                 )
             output = model(tokens, state, embedded=embedded)
+        copies = output.copies
         layers = [x if model.ends is None else model.ends.merge(x) for x in layers]
         if with_layers:
             layers.insert(0, F.embedding(tokens, model.embedding) if embedded is None else embedded)
         stops = output.stop_logits
         stops = output.hidden.new_zeros(tokens.shape) if stops is None else stops
-        return [stops, *layers, output.hidden], output.state
+        return [stops, *(copies or ()), *layers, output.hidden], output.state
 
     def prepare_inputs_for_generation(
         self, input_ids: Any, inputs_embeds: Tensor | None = None, **kwargs: Any

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.data.tokenizer import END
 from lpcsm.evaluation.self_check import relative_error
 from lpcsm.model.block import Block
-from lpcsm.model.language_model import LanguageModel, Output
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.output import Output, logits_at
 from lpcsm.model.state import State
 from lpcsm.ops.precision import widen
 from lpcsm.runtime.choice import proven_paths
@@ -24,7 +24,7 @@ WARM_UP_CHUNKS = 2  # Each place in a chunk has its own graph, which is run once
 
 def next_logits(output: Output) -> Tensor:
     """[batch, vocabulary]."""
-    logits = widen(F.linear(output.hidden[:, -1], output.embedding))
+    logits = widen(logits_at(-1, output.hidden, output.embedding, output.copies))
     if output.stop_logits is None:
         return logits
     return ending_where_due(logits, output.stop_logits[:, -1])
@@ -69,7 +69,7 @@ class GraphedDecoder(Decoder):
         offset = self.state.position % _period(self.model)
         if offset not in self._graphs:
             self._graphs[offset] = CudaGraph(self._step, 1, next(iter(self._graphs.values()), None))
-        logits = self._graphs[offset](tokens)["logits"]
+        logits = self._graphs[offset](tokens=tokens)["logits"]
         self.state = replace(self.state, position=self.state.position + 1)
         return logits
 
@@ -106,7 +106,10 @@ def warm_up_tokens(model: LanguageModel) -> int:
 
 
 def proven_decoder(model: LanguageModel, wants_graph: bool) -> type[Decoder]:
-    """The graphed decoder if it is wanted and agrees with the plain one, on the active paths."""
+    """The graphed decoder if it is wanted and agrees with the plain one, on the active paths.
+
+    A table is looked up on the CPU, which a graph cannot capture.
+    """
 
     def disagreement(_: FastPaths) -> str:
         count = warm_up_tokens(model) + _period(model) + 2
@@ -119,5 +122,7 @@ def proven_decoder(model: LanguageModel, wants_graph: bool) -> type[Decoder]:
         error = relative_error(graphed, plain)
         return "" if error <= 0.1 else f"the logits differ from the plain path's by {error:.1e}"
 
-    proven = proven_paths(FastPaths(cuda_graph=wants_graph), disagreement)
+    proven = proven_paths(
+        FastPaths(cuda_graph=wants_graph and not model.config.table_choice), disagreement
+    )
     return GraphedDecoder if proven.cuda_graph else Decoder

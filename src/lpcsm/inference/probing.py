@@ -24,13 +24,14 @@ def probe(
     identifiers: Sequence[int] = (1,),
     conditions: Sequence[str] = (),
     prompts: int = 200,
+    share: int = 1,
     seed: int = 0,
     precision: str = "auto",
 ) -> list[Row]:
     """Rows as in probe.csv. By default, gaps run from 1/8 to 4 times the trained length."""
     gaps = gaps or [max(model.trained_length, 8) * eighths // 8 for eighths in (1, 4, 8, 32)]
     asked = {"gaps": gaps, "identifiers": identifiers, "conditions": conditions}
-    config = validate(ProbeConfig, asked | {"prompts": prompts, "seed": seed})
+    config = validate(ProbeConfig, asked | {"prompts": prompts, "share": share, "seed": seed})
     tokens = chain.from_iterable(encode_documents(model.tokenizer, filler))
     wanted = max(MIN_FILLER_TOKENS, 2 * max(config.gaps))
     text = np.fromiter(islice(tokens, wanted), np.int64)

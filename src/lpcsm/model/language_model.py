@@ -1,8 +1,6 @@
 """Tokens in, logits out: one forward pass serves training, scoring and generation."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import cast
 
 import torch
@@ -14,40 +12,13 @@ from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.model.block import Block
 from lpcsm.model.mhc import StreamEnds
+from lpcsm.model.mixers.base import Table, build
+from lpcsm.model.output import Output
 from lpcsm.model.parts import Signals
 from lpcsm.model.state import BlockState, Place, State, locate
 from lpcsm.ops.norm import rms_norm
 from lpcsm.ops.precision import matmul_dtype
 from lpcsm.runtime.compiler import Compile, uncompiled
-
-
-@dataclass
-class Output:
-    hidden: Tensor  # [batch, length, width]
-    embedding: Tensor  # [vocabulary, width]
-    stop_logits: Tensor | None  # [batch, length]: does the document end after this token?
-    signals: Signals  # Each with the blocks as its first dimension.
-    state: State
-
-    @cached_property
-    def logits(self) -> Tensor:
-        """[batch, length, vocabulary]. Made on demand, as nothing else here is nearly as large."""
-        return F.linear(self.hidden, self.embedding)
-
-    @staticmethod
-    def joined(pieces: "list[Output]") -> "Output":
-        """The outputs of calls that followed each other, as that of one call."""
-        stops = [piece.stop_logits for piece in pieces if piece.stop_logits is not None]
-        names = dict.fromkeys(name for piece in pieces for name in piece.signals)
-        return replace(
-            pieces[-1],
-            hidden=torch.cat([piece.hidden for piece in pieces], 1),
-            stop_logits=torch.cat(stops, 1) if stops else None,
-            signals={
-                name: torch.cat([p.signals[name] for p in pieces if name in p.signals], -1)
-                for name in names
-            },
-        )
 
 
 class LanguageModel(nn.Module):
@@ -64,6 +35,7 @@ class LanguageModel(nn.Module):
             torch.full((config.width,), _first_gain(config, vocabulary))
         )
         self.stop_head = StopHead(config.width) if config.stop_head else None
+        self.table = build(Table, config.table_choice, config) if config.table_choice else None
 
     @property
     def device(self) -> torch.device:
@@ -125,12 +97,17 @@ class LanguageModel(nn.Module):
             carried.append(block_state)
             measured.append(signals)
         hidden = compile(self._read_out)(x)
+        find_copies, table = None, ()
+        if self.table is not None:
+            find_copies, table_state = self.table(hidden, self.embedding, tokens, state.table)
+            table = table_state() if keep_state else ()
         return Output(
             hidden=hidden,
             embedding=self.embedding,
             stop_logits=None if self.stop_head is None else self.stop_head(hidden),
             signals=_by_block(measured),
-            state=state.after(tokens.shape[1], tuple(carried)),
+            state=state.after(tokens.shape[1], tuple(carried), table),
+            find_copies=find_copies,
         )
 
     def _read_out(self, x: Tensor) -> Tensor:

@@ -26,14 +26,16 @@ def require_no_leak(config: ModelConfig) -> None:
 
 
 def _parts_alone(config: ModelConfig) -> Iterator[tuple[str, ModelConfig]]:
-    """Each mixer with no slow memory, and then each memory beside mixers that have passed."""
+    """Each mixer with no memory, then each memory beside mixers that have passed, then the table."""
     for kind, key, choose in (
         ("mixer", "mixer", config.mixer_at),
         ("memory", "slow_memory", config.memory_at),
     ):
         for name, settings in map(choose, range(config.period)):
-            changes = {"slow_memory": NONE, key: {"name": name} | settings}
+            changes = {"slow_memory": NONE, "table": NONE, key: {"name": name} | settings}
             yield f"the {kind} `{name}`", config.override(dict(changes))
+    if config.table_choice:
+        yield f"the table `{config.table_choice.name}`", config
 
 
 def _fault(config: ModelConfig) -> str:

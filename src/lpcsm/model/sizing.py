@@ -23,16 +23,27 @@ def blocks_of(config: ModelConfig, count: int | None = None) -> list[Block]:
     return [kinds[index % len(kinds)] for index in range(count or config.blocks)]
 
 
-def parameters_of(config: ModelConfig, vocabulary: int) -> int:
+@cache
+def _shallow(config: ModelConfig) -> LanguageModel:
     with uninitialised():
-        shallow = LanguageModel(config.override({"blocks": 1, "fixed_ratios": None}), vocabulary=1)
+        one_block = config.override({"blocks": 1, "fixed_ratios": None})
+        return LanguageModel(one_block, vocabulary=1).to("meta")
+
+
+def parameters_of(config: ModelConfig, vocabulary: int) -> int:
     later_blocks = sum(map(count_parameters, blocks_of(config)[1:]))
-    return count_parameters(shallow) + later_blocks + (vocabulary - 1) * config.width
+    return count_parameters(_shallow(config)) + later_blocks + (vocabulary - 1) * config.width
 
 
 def forward_flops(config: ModelConfig, vocabulary: int, length: int) -> float:
     """Per token, in a row of `length`. Training takes three times as many."""
-    return sum(block.flops(length) for block in blocks_of(config)) + 2 * vocabulary * config.width
+    table = _shallow(config).table
+    lookups = table.flops(length) if table else 0
+    return (
+        sum(block.flops(length) for block in blocks_of(config))
+        + lookups
+        + 2 * vocabulary * config.width
+    )
 
 
 def has_growing_state(config: ModelConfig) -> bool:

@@ -26,15 +26,18 @@ class State:
     """Rescales rotary positions, for a text this many times as long as those trained on."""
     clock: Tensor | None = None
     """Only in a `GraphedDecoder`: the position on the device. Its attention caches are rings."""
+    table: Carried = ()
 
     @property
     def tensors(self) -> list[Tensor]:
         carried = [x for block in self.blocks for name in sorted(block) for x in block[name]]
-        return carried if self.clock is None else [*carried, self.clock]
+        return [*carried, *self.table] + ([] if self.clock is None else [self.clock])
 
-    def after(self, length: int, blocks: tuple[BlockState, ...]) -> Self:
+    def after(self, length: int, blocks: tuple[BlockState, ...], table: Carried) -> Self:
         clock = None if self.clock is None else self.clock + length
-        return replace(self, position=self.position + length, blocks=blocks, clock=clock)
+        return replace(
+            self, position=self.position + length, blocks=blocks, clock=clock, table=table
+        )
 
     @property
     def nbytes(self) -> int:
@@ -42,7 +45,7 @@ class State:
 
     def select(self, rows: Tensor) -> Self:
         """The state of the given rows of the batch, which may repeat."""
-        return self._map(lambda x: x[rows])
+        return self._map(lambda x: x[rows.to(x.device)])
 
     def detach(self) -> Self:
         return self._map(Tensor.detach)
@@ -52,11 +55,11 @@ class State:
             {name: tuple(change(x) for x in part if x.ndim) for name, part in block.items()}
             for block in self.blocks
         )
-        return replace(self, blocks=tuple(blocks))
+        return replace(self, blocks=tuple(blocks), table=tuple(map(change, self.table)))
 
     def without_slow_memory(self) -> Self:
         blocks = ({k: v for k, v in block.items() if k != "slow"} for block in self.blocks)
-        return replace(self, blocks=tuple(blocks))
+        return replace(self, blocks=tuple(blocks), table=())
 
 
 class Place(NamedTuple):

@@ -33,6 +33,8 @@ def describe_period(frequency: float) -> str:
 def _in_context(model: ModelConfig) -> Iterator[Component]:
     for name in model.mixer_names:  # All but attention keep a state that each token updates.
         yield Component(name, math.inf if name == "attention" else 1)
+    if model.table_choice:
+        yield Component(model.table_choice.name, 1)
     if model.fast_memory:
         yield Component("fast memory", 1)
     for name in model.memory_names:

@@ -42,8 +42,9 @@ def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
 
     for probe in (params["probe"], params["recall"]["probe"]):
         short = {"gaps": sorted(probe["gaps"])[:2], "condition_gaps": [min(probe["gaps"])]}
-        probe |= short | {"prompts": PROMPTS[device.type], "identifiers": [1]}
-    length = min(study.recall.positions.length, study.train.recall.length)
+        probe |= short | {"prompts": PROMPTS[device.type], "identifiers": [1], "share": 1}
+    params["recall"]["far"] = [params["recall"]["probe"]]
+    length = min(study.recall.positions.length, study.train.c.length)
     params["recall"]["positions"] = {"length": length, "documents": 1}
 
     cms, continual = params["cms"], params["train"]["continual"]
@@ -85,6 +86,7 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
             seen |= new
     cms["reading"], cms["meta"] = cms["reading"][:1], cms["meta"][:1]
     recall["variants"] = [n for n in recall["variants"] if n in chosen] or recall["variants"][:1]
+    recall["far"] = [name for name in recall["far"] if name in recall["variants"]][:1]
     tasks = params["tasks"]
     tasks |= {"stages": tasks["stages"][:1], "variants": tasks["variants"][:1]}
     chosen += [*recall["variants"], *cms["reading"], *cms["meta"], *tasks["variants"]]
@@ -98,6 +100,6 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
 
 
 def kinds_of_part(config: ModelConfig) -> set[str]:
-    kinds = {*config.mixer_names, *config.memory_names}
+    kinds = set(config.part_names)
     kinds |= {"growing state"} if has_growing_state(config) else set()
     return kinds | ({config.cms_arrangement} if len(config.cms_periods) > 1 else set())

@@ -71,14 +71,18 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
         held = adapting_bytes(config) * min(adapted_together(config), reading.documents)
         scoring = flops(tokens * passes, min(reading.length, study.train.a.length))
         return Work({"scoring": scoring}, parameters, tokens * (1 + len(reading.periods)), 0, held)
-    if kind == "probe":
-        rows = _probe_rows(study.recall.probe if route == "recall" else study.probe)
+    if kind in ("probe", "far"):
+        probes = [study.recall.probe if route == "recall" else study.probe]
+        rows = [
+            row for x in (study.recall.far if kind == "far" else probes) for row in _probe_rows(x)
+        ]
         positions = study.recall.positions
         cached = max(
-            length * max(1, min(2 * GROUP, n, CACHED_TOKENS // length)) for n, length in rows
+            (length * max(1, min(2 * GROUP, n, CACHED_TOKENS // length)) for n, length in rows),
+            default=0,
         )
         held = has_growing_state(config) * cached * config.blocks * 2 * config.width * 2
-        rows += [(positions.documents, positions.length)] * (route == "recall")
+        rows += [(positions.documents, positions.length)] * (kind == "probe" and route == "c")
         scoring = sum(flops(count * length, length) for count, length in rows)
         return Work(
             {"scoring": scoring}, parameters, sum(n * length for n, length in rows), 0, held
@@ -107,7 +111,10 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
 def _probe_rows(probe: ProbeConfig) -> list[tuple[int, int]]:
     """How many rows each cell reads, its controls included, and their length."""
     return [
-        (2 * probe.prompts, cell.gap + (cell.identifiers + 1) * SENTENCE_TOKENS)
+        (
+            2 * probe.prompts // probe.share,
+            cell.gap + (cell.identifiers + 1) * probe.share * SENTENCE_TOKENS,
+        )
         for cell in list_cells(probe)
         if (cell.identifiers - 1) * SENTENCE_TOKENS <= cell.gap
     ]

@@ -15,13 +15,13 @@ from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
 from lpcsm.ops.precision import widen
-from lpcsm.recall.identifiers import SYMBOLS
-from lpcsm.recall.prompts import Cell, Prompts, build_prompts
+from lpcsm.recall.prompts import Cell, Prompts, build_prompts, log_filler
 from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
 
 GROUP = 20  # Prompts that share a length.
-CACHED_TOKENS = 2**17  # Full attention keeps every token, so it reads fewer prompts at once.
+# Tokens in the texts that are read at once. Full attention keeps far more of each than a table does.
+CACHED_TOKENS, TABLED_TOKENS = 2**17, 2**22
 
 Row = dict[str, str | float | None]
 
@@ -45,15 +45,19 @@ def _score_cell(
 ) -> Iterator[Row]:
     conditions = [cell.condition]
     if cell == Cell(cell.gap, min(config.identifiers), "standard") and "wiped" in config.conditions:
-        conditions += ["wiped"] if model.config.memory_names else []
+        conditions += ["wiped"] if model.config.memory_names or model.config.table_choice else []
     random = Random(repr((config.seed, cell.gap, cell.identifiers)))
-    groups, distance = [], 0
-    for start in range(0, config.prompts, GROUP):
-        count = min(GROUP, config.prompts - start)
-        prompts = build_prompts(model.tokenizer, text, cell, count, random)
+    if cell.condition == "unseen_filler":
+        text = log_filler(model.tokenizer, random)
+    groups, distance, text_bytes = [], 0, 0
+    texts = config.prompts // config.share
+    for start in range(0, texts, GROUP):
+        count = min(GROUP, texts - start)
+        prompts = build_prompts(model.tokenizer, text, cell, count, random, config.share)
         if prompts is None:
             return
-        distance = max(distance, cell.gap + int(prompts.answer_at[:, 0].max()) + SYMBOLS)
+        distance = max(distance, prompts.distance)
+        text_bytes += int(model.tokenizer.byte_lengths[prompts.stated].sum())
         groups.append(_score_prompts(model, prompts, conditions))
     scores = torch.cat(groups, -1).double().cpu().numpy()
     for condition, (cross_entropy, exact, size) in zip(conditions, scores, strict=True):
@@ -61,13 +65,15 @@ def _score_cell(
         yield cell._asdict() | {
             "condition": condition,
             "prompts": config.prompts,
+            "texts": texts,
             "key_ce": float(key_ce.mean()),
             "control_ce": float(control_ce.mean()),
             "gain_error": float((control_ce - key_ce).std(ddof=1) / np.sqrt(config.prompts)),
             "exact_match": float(exact[0].mean()),
             "control_exact_match": float(exact[1].mean()),
             "state_bytes": round(size.mean()),
-            "distance": distance,  # The farthest that any symbol must be copied from.
+            "text_bytes": round(text_bytes / texts),
+            "distance": distance,
             "window": model.window,
             "attention_reach": model.attention_reach,
             "trained_length": model.trained_length,
@@ -76,25 +82,30 @@ def _score_cell(
 
 def _score_prompts(model: LanguageModel, prompts: Prompts, conditions: list[Condition]) -> Tensor:
     """[conditions, measures, 2, prompts]: each of `_ask`'s measures, and then its control's."""
-    stated, control, question, answer_at = (torch.from_numpy(x).to(model.device) for x in prompts)
+    stated, control, *asked = (torch.from_numpy(x).to(model.device) for x in prompts[:4])
     contexts = torch.cat([stated, control])
-    rows = len(contexts) if model.has_bounded_state else max(1, CACHED_TOKENS // contexts.shape[1])
-    parts = (x.split(rows) for x in (contexts, question.repeat(2, 1), answer_at.repeat(2, 1)))
+    held = TABLED_TOKENS if model.has_bounded_state else CACHED_TOKENS
+    rows = max(1, held // contexts.shape[1])
+    parts = (x.split(rows) for x in (contexts, *(x.repeat(2, 1, 1) for x in asked)))
     scores = []
     with torch.inference_mode(), autocast(model.device):
-        for context, *asked in zip(*parts, strict=True):
-            state = model.start(context.shape[1] + question.shape[1])
+        for context, questions, is_answer in zip(*parts, strict=True):
+            state = model.start(context.shape[1] + questions.shape[2])
             for piece in in_pieces(context):
                 state = model(piece, state).state
-            states = (state.without_slow_memory() if c == "wiped" else state for c in conditions)
-            scores.append(torch.stack([_ask(model, each, *asked) for each in states]))
+            states = [state.without_slow_memory() if c == "wiped" else state for c in conditions]
+            pairs = list(zip(questions.unbind(1), is_answer.unbind(1), strict=True))
+            found = [torch.stack([_ask(model, s, *pair) for pair in pairs], -1) for s in states]
+            scores.append(torch.stack(found).flatten(-2))
     return torch.cat(scores, -1).unflatten(-1, (2, -1))
 
 
-def _ask(model: LanguageModel, state: State, question: Tensor, answer_at: Tensor) -> Tensor:
-    """[3, prompts]: cross-entropy a symbol, exact match, and the bytes of one prompt's state."""
-    logits = widen(model(question, state).logits.take_along_dim(answer_at[..., None] - 1, 1))
-    answer = question.gather(1, answer_at)
-    cross_entropy = F.cross_entropy(logits.mT, answer, reduction="none").mean(1)
+def _ask(model: LanguageModel, state: State, question: Tensor, is_answer: Tensor) -> Tensor:
+    """[3, prompts]: cross-entropy a token, exact match, and the bytes of one prompt's state."""
+    logits = widen(model(question[:, :-1], state).logits)
+    targets, is_answer = question[:, 1:], is_answer[:, 1:]
+    losses = F.cross_entropy(logits.mT, targets, reduction="none")
+    cross_entropy = (losses * is_answer).sum(1) / is_answer.sum(1)
+    exact = ((logits.argmax(-1) == targets) | ~is_answer).all(1)
     size = torch.full_like(cross_entropy, state.nbytes / len(question))
-    return torch.stack([cross_entropy, (logits.argmax(-1) == answer).all(1), size])
+    return torch.stack([cross_entropy, exact, size])

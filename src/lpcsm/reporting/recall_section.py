@@ -2,76 +2,57 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
 from lpcsm.config.episodes import Episodes
 from lpcsm.reporting.markup import number, table
-from lpcsm.reporting.plotting import (
-    GREY,
-    REACH,
-    colours,
-    embed,
-    gap_axis,
-    mark_reach,
-    panels,
-    shared_legend,
-)
+from lpcsm.reporting.plotting import GREY, embed, gap_axis, panels, shared_legend
+from lpcsm.reporting.statistics import wilson_interval
 from lpcsm.reporting.tables import Tables, select
 from lpcsm.reporting.training_section import loss_table
-from lpcsm.results import Results
+from lpcsm.results import Result, Results
 
+LEARNED = 0.5  # With less exact recall than this at its shortest gap, a model failed the task.
 CONDITIONS = {
-    "standard": "as trained",
-    "wiped": "slow memory wiped",
-    "unseen_phrasing": "unseen phrasing",
-    "reassigned": "reassigned",
+    "standard": "a code",
+    "number": "a number",
+    "word": "a made-up word",
+    "letters": "capital letters",
+    "mixed": "letters, digits and marks",
+    "reassigned": "a second code for the name",
+    "wiped": "a code, with the memory wiped",
+    "unseen_kind": "unseen kinds of value",
+    "unseen_phrasing": "an unseen wording of the usual shape",
+    "unseen_wording": "unseen wordings of other shapes",
+    "unseen_filler": "unseen filler",
 }
+in_bytes = EngFormatter("B", places=1)
 
 
 def recall_section(results: Results, tables: Tables, folder: Path) -> list[str]:
-    probe, colour = select(tables.probe, stage="recall"), colours(tables.runs.variant)
+    probe = select(tables.probe, stage="recall")
     if probe.empty:
         return []
-    standard, single = select(probe, condition="standard"), select(probe, identifiers=1)
-    seeds = probe.seed.nunique()
-    blocks = [
+    standard, seeds = select(probe, condition="standard"), probe.seed.nunique()
+    others = probe[(probe.condition != "standard") | (probe.identifiers > 1)]
+    return [
         "## Recall, once trained for",
-        "After stage C, each model reads the same long documents with the same identifier episodes "
-        "mixed in. This stage is ours, not the paper's. The probe's names, identifiers and filler "
-        f"occur in no training text. A point is {probe.prompts.max():,} prompts, over {seeds} "
-        f"seed{'s' * (seeds > 1)}; exact means all six symbols. Past its trained length, full "
-        "attention gets rescaled rotary positions. The losses are on text with no episodes.",
+        "After stage C, each model reads the same long documents with the same episodes mixed in. "
+        "This stage is ours, not the paper's. The losses are on text with no episodes.",
         *_answer_weights(results),
         loss_table(select(tables.runs, stage="recall")),
-        "Exact recall by gap and by how many identifiers were stated. A cell is blank where the "
-        "other statements cannot fit in the gap.",
-        embed(
-            _heat_maps(standard), folder, "recall_heat_maps", "Exact recall by gap and identifiers"
-        ),
-        "With one identifier: with the slow memory wiped just before the question, in a phrasing "
-        "never trained on, and after an earlier identifier for the same name. Bars are 95% Wilson "
-        "intervals over the prompts.",
-        embed(_conditions(single), folder, "recall_conditions", "Exact recall by condition"),
-        _conditions_table(single),
-        "What a model carries when it is asked, for one sequence: a point for each gap.",
-        embed(
-            _state_sizes(select(standard, identifiers=1), colour),
-            folder,
-            "recall_state",
-            "Recall against state size",
-        ),
-    ]
-    if tables.positions.empty:
-        return [*blocks, "No held-out document is long enough to score by position."]
-    return [
-        *blocks,
-        f"Held-out loss by position, in the openings of {tables.positions.documents.max()} long "
-        "documents. Each bin is other text, so compare the lines with each other.",
-        embed(_positions(tables.positions, probe, colour), folder, "positions", "Loss by position"),
+        "Exact recall of one code by gap, with 95% Wilson intervals over "
+        f"{probe.prompts.max():,} prompts of each of {seeds} seed{'s' * (seeds > 1)}. The probe's "
+        "names, values and filler occur in no training text. Past its trained length, full "
+        "attention gets rescaled rotary positions.",
+        _by_gap_table(select(standard, identifiers=1)),
+        *_failures(select(standard, identifiers=1)),
+        embed(_by_gap(standard), folder, "recall", "Exact recall by gap"),
+        *_conditions_tables(others),
+        *_far_section(tables.far),
+        *[_on_tables()] * any(_has_table(result) for result in results["train"]),
     ]
 
 
@@ -86,91 +67,126 @@ def _answer_weights(results: Results) -> list[str]:
     return [f"Where text weighs 1 in the loss, an answer's tokens weigh {listed}.{first}"]
 
 
-def _conditions_table(probe: pd.DataFrame) -> str:
-    shares = probe.pivot_table("exact_match", ["variant", "condition"], "gap", sort=False)
+def _has_table(result: Result) -> bool:
+    about = result["about"]
+    return about["stage"] == "recall" and about["params"]["model"].get("table", "none") != "none"
+
+
+def _on_tables() -> str:
+    return (
+        "**A model with a table finds the name by exact matching**, in a copy of the text that it "
+        "keeps with an index, so its state is larger than the text. That part is not learned, and "
+        "does not fade. What it learns is which match is a name, where the value stands in the "
+        "passage around it, and when to copy. It cannot answer if the name is spelled differently."
+    )
+
+
+def _exact(rows: pd.DataFrame) -> str:
+    if rows.empty:
+        return ""
+    share, low, high = wilson_interval(rows.exact_match.mean(), rows.prompts.sum())
+    return f"{share:.0%} ({100 * low:.0f}\u00a0to\u00a0{100 * high:.0f})"
+
+
+def _sizes(rows: pd.DataFrame) -> list[str]:
+    sizes = rows[["state_bytes", "text_bytes"]].astype(float).mean()
+    return [number(size) if pd.isna(size) else in_bytes(size) for size in sizes]
+
+
+def _by_gap_table(probe: pd.DataFrame) -> str:
+    gaps = sorted(probe.gap.unique())
     rows = [
-        [f"`{variant}`", CONDITIONS[condition], *(number(share, ".1%") for share in shares_by_gap)]
-        for (variant, condition), shares_by_gap in shares.iterrows()
+        [
+            f"`{variant}`",
+            *(_exact(select(model, gap=gap)) for gap in gaps),
+            *_sizes(select(model, gap=gaps[-1])),
+        ]
+        for variant, model in probe.groupby("variant", sort=False)
     ]
-    return table(["Variant", "Gap:", *(f"{gap:,}" for gap in shares.columns)], rows)
+    sizes = [f"State at {gaps[-1]:,}", "The text's bytes"]
+    return table(["Variant", *(f"Gap {gap:,}" for gap in gaps), *sizes], rows)
 
 
-def _mark_trained_length(axes: Axes, probe: pd.DataFrame) -> None:
-    axes.axvline(probe.trained_length.max(), color=GREY, linestyle="--", label="trained length")
+def _failures(probe: pd.DataFrame) -> list[str]:
+    nearest = select(probe, gap=probe.gap.min()).groupby("variant", sort=False).exact_match.mean()
+    names = ", ".join(f"`{variant}`" for variant in nearest.index[nearest < LEARNED])
+    text = (
+        f"**These did not learn the task**, being under {LEARNED:.0%} even at the shortest gap: "
+        f"{names}. Their scores farther out say nothing about what their memories could hold."
+    )
+    return [text] * bool(names)
 
 
-def _heat_maps(probe: pd.DataFrame) -> Figure:
-    gaps, counts = sorted(probe.gap.unique()), sorted(probe.identifiers.unique())
+def _asked_for(condition: str, identifiers: int) -> str:
+    return CONDITIONS[condition] if identifiers == 1 else f"one of {identifiers} codes"
+
+
+def _conditions_tables(probe: pd.DataFrame) -> list[str]:
+    """One at the shortest gap that the conditions have, and one at the longest."""
+    variants, blocks = probe.variant.unique(), []
+    cells = probe.groupby(["condition", "identifiers"], sort=False)
+    for title, pick in (("shortest", min), ("longest", max)) if len(probe) else ():
+        rows = []
+        for (condition, identifiers), cell in cells:
+            asked = select(cell, gap=pick(cell.gap))
+            scores = (_exact(select(asked, variant=variant)) for variant in variants)
+            rows.append([_asked_for(condition, identifiers), f"{pick(cell.gap):,}", *scores])
+        blocks += [
+            f"Other questions, each at the {title} gap at which it was asked:",
+            table(["Asked for", "Gap", *(f"`{variant}`" for variant in variants)], rows),
+        ]
+    return blocks
+
+
+def _far_section(far: pd.DataFrame) -> list[str]:
+    if far.empty:
+        return []
+    keys = ["variant", "gap", "condition", "identifiers", "texts"]
+    rows = [
+        [
+            f"`{variant}`",
+            f"{gap:,}",
+            _asked_for(condition, identifiers),
+            _exact(cell),
+            cell.prompts.sum(),
+            cell.texts.sum(),
+            *_sizes(cell),
+        ]
+        for (variant, gap, condition, identifiers, _), cell in far.groupby(keys, sort=False)
+    ]
+    header = [
+        "Variant",
+        "Gap",
+        "Asked for",
+        "Exact",
+        "Prompts",
+        "Texts",
+        "State",
+        "The text's bytes",
+    ]
+    return [
+        "### Farther back",
+        "Where there are fewer texts than prompts, each text states several values at its start, "
+        "and each is asked for separately at its end. The filler repeats if it runs out.",
+        table(header, rows),
+    ]
+
+
+def _by_gap(probe: pd.DataFrame) -> Figure:
     models = probe.groupby("variant", sort=False)
-    figure, all_axes = panels(len(models), columns=1, height=1.1 + 0.3 * len(counts))
+    figure, all_axes = panels(len(models), columns=4, height=3 if len(models) <= 4 else 2.3)
     for axes, (variant, model) in zip(all_axes, models, strict=True):
-        shares = model.pivot_table("exact_match", "identifiers", "gap").reindex(
-            counts, columns=gaps
-        )
-        axes.imshow(shares, cmap="Blues", vmin=-0.1, vmax=1, aspect="auto")
-        for (row, column), share in np.ndenumerate(shares):
-            if not np.isnan(share):
-                ink = "white" if share > 0.55 else "black"
-                axes.text(column, row, f"{share:.1%}", ha="center", va="center", color=ink)
-        for reach in model.attention_reach.dropna().unique():
-            edge = np.searchsorted(gaps, reach, side="right") - 0.5
-            axes.axvline(edge, color="tab:red", linestyle=":", linewidth=2.5, label=REACH)
-        axes.set_xticks(range(len(gaps)), [f"{gap:,}" for gap in gaps])
-        axes.set_yticks(range(len(counts)), [str(count) for count in counts])
-        axes.set(title=variant, ylabel="identifiers")
-    all_axes[-1].set_xlabel(f"gap (tokens); trained on rows of {probe.trained_length.max():,}")
-    shared_legend(figure)
-    return figure
-
-
-def _conditions(probe: pd.DataFrame) -> Figure:
-    models, colour = probe.groupby("variant", sort=False), colours(CONDITIONS)
-    figure, all_axes = panels(len(models), columns=4, height=3.8)
-    for axes, (variant, model) in zip(all_axes, models, strict=True):
-        for condition, asked in model.groupby("condition", sort=False):
-            means = asked.groupby("gap")[["exact_match", "exact_low", "exact_high"]].mean()
-            axes.plot(means.exact_match, ".-", color=colour[condition], label=CONDITIONS[condition])
-            axes.vlines(means.index, means.exact_low, means.exact_high, color=colour[condition])
+        for index, count in enumerate(probe.identifiers.unique()):
+            cells = select(model, identifiers=count).groupby("gap")
+            means = cells[["exact_match", "exact_low", "exact_high"]].mean()
+            label = _asked_for("standard", count)
+            axes.plot(means.exact_match, ".-", color=f"C{index}", label=label)
+            axes.vlines(means.index, means.exact_low, means.exact_high, color=f"C{index}")
         gap_axis(axes, model.gap)
-        mark_reach(axes, model)
-        _mark_trained_length(axes, model)
-        axes.set(title=variant, ylim=(-0.03, 1.03))
+        axes.axvline(model.trained_length.max(), color=GREY, linestyle="--", label="trained length")
+        axes.set_title(variant, fontsize="medium")
+        axes.set_ylim(-0.03, 1.03)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    all_axes[0].set_ylabel("exact recall")
-    shared_legend(figure)
-    return figure
-
-
-def _state_sizes(probe: pd.DataFrame, colour: dict[str, str]) -> Figure:
-    figure, (axes,) = panels(1)
-    for variant, model in probe.groupby("variant", sort=False):
-        means = model.groupby("gap")[["state_bytes", "exact_match"]].mean()
-        axes.plot(
-            means.state_bytes,
-            means.exact_match,
-            "o-",
-            label=variant,
-            color=colour[variant],
-            alpha=0.7,
-        )
-        axes.annotate(
-            f"gap {means.index[-1]:,}", means.iloc[-1], xytext=(6, 4), textcoords="offset points"
-        )
-    axes.set(xscale="log", xlabel="state (bytes)", ylabel="exact recall", ylim=(-0.05, 1.1))
-    axes.margins(x=0.12)
-    axes.xaxis.set_major_formatter(EngFormatter(unit="B"))
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    shared_legend(figure)
-    return figure
-
-
-def _positions(positions: pd.DataFrame, probe: pd.DataFrame, colour: dict[str, str]) -> Figure:
-    figure, (axes,) = panels(1)
-    for variant, model in positions.groupby("variant", sort=False):
-        axes.plot(model.groupby("position").loss.mean(), "o-", label=variant, color=colour[variant])
-    gap_axis(axes, positions.position)
-    mark_reach(axes, probe)
-    _mark_trained_length(axes, probe)
-    axes.set(xlabel="position (the end of each bin)", ylabel="held-out loss (nats)")
+    figure.supylabel("exact recall", fontsize="medium")
     shared_legend(figure)
     return figure

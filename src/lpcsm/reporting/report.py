@@ -16,6 +16,7 @@ from lpcsm.reporting.cms_section import adapt_section, continual_section
 from lpcsm.reporting.evaluations import evaluation_metrics, task_sections, write_plots
 from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
+from lpcsm.reporting.positions_section import positions_section
 from lpcsm.reporting.probe_section import probe_section
 from lpcsm.reporting.recall_section import recall_section
 from lpcsm.reporting.setting_section import paths_section, text_section
@@ -43,7 +44,10 @@ def write_report(
     base_curves = select(tables.curves, stage="a", variant=BASE).dropna(subset="val_loss")
     write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
     write_csv(tables.runs, folder / "runs.csv")
-    write_csv(tables.probe, folder / "probe.csv")
+    write_csv(
+        pd.concat([tables.probe, tables.far]) if len(tables.far) else tables.probe,
+        folder / "probe.csv",
+    )
     write_csv(tables.continual, folder / "continual.csv")
     write_csv(tables.adapt, folder / "adapt.csv")
     write_csv(claims, folder / "claims.csv")
@@ -59,6 +63,7 @@ def write_report(
         *stage_a_section(tables, folder),
         *budget_section(tables, trends, folder),
         *training_section(tables, folder),
+        *positions_section(tables, folder),
         *probe_section(tables, folder),
         *recall_section(results, tables, folder),
         *levels_section(results, tables, folder),

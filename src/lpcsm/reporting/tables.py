@@ -16,7 +16,7 @@ PROBE_COLUMNS = [
     *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
     *("attention_reach", "trained_length", "condition"),
     *("gain", "gain_low", "gain_high", "exact_low", "exact_high", "control_exact_match"),
-    *("state_bytes", "distance", "window"),
+    *("state_bytes", "text_bytes", "texts", "distance", "window"),
 ]
 
 
@@ -25,6 +25,7 @@ class Tables:
     runs: pd.DataFrame
     curves: pd.DataFrame
     probe: pd.DataFrame
+    far: pd.DataFrame
     positions: pd.DataFrame
     tuning: pd.DataFrame
     tradeoff: pd.DataFrame
@@ -36,13 +37,12 @@ class Tables:
 
     @classmethod
     def of(cls, results: Results) -> "Tables":
-        probe, adapt = _stack(results["probe"], "rows"), _stack(results["adapt"], "rows")
+        adapt = _stack(results["adapt"], "rows")
         return cls(
             runs=pd.DataFrame(map(_run_row, results["train"])),
             curves=_stack(results["train"], "curve"),
-            probe=_with_intervals(probe.reindex(columns=[*PROBE_COLUMNS, "gain_error"]))[
-                PROBE_COLUMNS
-            ],
+            probe=_probe_table(results["probe"]),
+            far=_probe_table(results.get("far", [])),
             positions=_stack(results["probe"], "positions"),
             tuning=_stack(results.get("tune", []), "rows"),
             tradeoff=_stack(results["tradeoff"], "rows"),
@@ -113,8 +113,9 @@ def _over_positions(adapt: pd.DataFrame) -> pd.DataFrame:
     return summed.assign(loss=summed.loss / summed.tokens).reset_index()
 
 
-def _with_intervals(probe: pd.DataFrame) -> pd.DataFrame:
-    """Intervals over one model's prompts; those of the claims are over seeds."""
+def _probe_table(results: list[Result]) -> pd.DataFrame:
+    """With intervals over one model's prompts; those of the claims are over seeds."""
+    probe = _stack(results, "rows").reindex(columns=[*PROBE_COLUMNS, "gain_error"])
     gain = probe.control_ce - probe.key_ce
     exact = list(map(wilson_interval, probe.exact_match, probe.prompts))
     return probe.assign(
@@ -124,4 +125,4 @@ def _with_intervals(probe: pd.DataFrame) -> pd.DataFrame:
         gain_high=gain + Z * probe.gain_error,
         exact_low=[interval.low for interval in exact],
         exact_high=[interval.high for interval in exact],
-    )
+    )[PROBE_COLUMNS]

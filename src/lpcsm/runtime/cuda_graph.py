@@ -25,23 +25,23 @@ class CudaGraph:
         self.stream: torch.cuda.Stream = beside.stream if beside else torch.cuda.Stream()
         self.pool: Any = beside.pool if beside else torch.cuda.graph_pool_handle()
 
-    def __call__(self, *inputs: Tensor) -> dict[str, Tensor]:
+    def __call__(self, **inputs: Tensor) -> dict[str, Tensor]:
         self.calls += 1
         if self.calls <= self.eager_calls:  # On the stream of the capture, as it requires.
             self.stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(self.stream):
-                outputs = self.run(*inputs)
+                outputs = self.run(**inputs)
             torch.cuda.current_stream().wait_stream(self.stream)
             return outputs
         if self.calls == self.eager_calls + 1:
-            self.inputs = [x.clone() for x in inputs]
+            self.inputs = {name: x.clone() for name, x in inputs.items()}
             # A capture that fails leaves its stream current; the outer context puts that right.
             with (
                 torch.cuda.stream(self.stream),
                 torch.cuda.graph(self.graph, self.pool, self.stream),
             ):
-                self.outputs = self.run(*self.inputs)
-        for captured, new in zip(self.inputs, inputs, strict=True):
-            captured.copy_(new)
+                self.outputs = self.run(**self.inputs)
+        for name, captured in self.inputs.items():
+            captured.copy_(inputs[name])
         self.graph.replay()
         return {name: value.clone() for name, value in self.outputs.items()}

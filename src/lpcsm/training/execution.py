@@ -50,7 +50,8 @@ def training_paths(step: Step, tokens: float) -> FastPaths:
     runtime = step.runtime
     if step.adaptation:  # Compiled code has no second derivative.
         runtime = runtime.model_copy(update={"compile": False, "cuda_graph": False})
-    if step.processes > 1:  # Their exchange of gradients is not captured.
+    # Neither the exchange of gradients nor a table's lookups on the CPU can be captured.
+    if step.processes > 1 or step.model.config.table_choice:
         runtime = runtime.model_copy(update={"cuda_graph": False})
     return wanted_paths(runtime, step.device, step.model.config.width, tokens)
 

@@ -70,17 +70,19 @@ class Step:
     def __call__(self, batch: Batch, lr: float) -> dict[str, Tensor]:
         """Every process is given the whole batch, and takes its share of the rows."""
         mine = slice(rank() % self.processes, None, self.processes)
-        weights = batch.weights / batch.weights.mean()
-        inputs = [torch.as_tensor(x) for x in (batch.tokens[mine].copy(), weights[mine].copy(), lr)]
+        arrays = batch._replace(weights=batch.weights / batch.weights.mean())._asdict()
+        inputs = {n: torch.from_numpy(x[mine].copy()) for n, x in arrays.items() if x is not None}
+        inputs["lr"] = torch.as_tensor(lr)
         if self.device.type == "cuda":
-            inputs = [x.pin_memory().to(self.device, non_blocking=True) for x in inputs]
+            moved = inputs.keys() - {"past"}  # A table stays on the CPU.
+            inputs |= {n: inputs[n].pin_memory().to(self.device, non_blocking=True) for n in moved}
         with self.paths.applied():
-            return self._run(*inputs)
+            return self._run(**inputs)
 
-    def _step(self, tokens: Tensor, weights: Tensor, lr: Tensor) -> dict[str, Tensor]:
-        measures = self._accumulate_gradients(tokens, weights)
+    def _step(self, lr: Tensor, **batch: Tensor) -> dict[str, Tensor]:
+        measures = self._accumulate_gradients(batch)
         # A GPU has not finished when the call returns, so only a CPU's update can be timed alone.
-        with torch.no_grad(), metered("updating") if tokens.is_cpu else nullcontext():
+        with torch.no_grad(), metered("updating") if lr.is_cpu else nullcontext():
             norm = nn.utils.get_total_norm(gradients(self.parameters), foreach=True)
             nn.utils.clip_grads_with_norm_(self.parameters, self.optimizer.clip_norm, norm, True)
             self.halted |= ~(measures["loss"] + norm).isfinite()
@@ -88,16 +90,17 @@ class Step:
                 optimizer.step(gradients(optimizer.parameters), lr, self.halted)
         return measures | {"grad_norm": norm}
 
-    def _accumulate_gradients(self, tokens: Tensor, weights: Tensor) -> dict[str, Tensor]:
+    def _accumulate_gradients(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        tokens = batch["tokens"]
         for parameter in self.parameters:
             parameter.grad = None
-        rows = self.micro_batch_rows(weights.shape[1])
+        rows = self.micro_batch_rows(tokens.shape[1] - 1)
         total = torch.zeros((), device=self.device)
         for start in range(0, len(tokens), rows):
             part, last = slice(start, start + rows), start + rows >= len(tokens)
             share = len(tokens[part]) / len(tokens)
             with nullcontext() if last else self._keep_local():
-                values = self._forward(tokens[part], weights[part])
+                values = self._forward(**{name: x[part] for name, x in batch.items()})
                 (share * values["loss"]).backward()
             total = total + share * torch.stack([value.detach() for value in values.values()])
         if self.processes > 1:

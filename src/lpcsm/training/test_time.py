@@ -9,9 +9,9 @@ from torch.func import functional_call
 from torch.linalg import matrix_norm
 
 from lpcsm.config.adaptation import Adaptation
-from lpcsm.model.language_model import LanguageModel, Output
+from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.output import Output
 from lpcsm.model.state import State
-from lpcsm.ops.cross_entropy import token_losses
 from lpcsm.ops.precision import widen
 from lpcsm.runtime.device import PIECE_TOKENS
 from lpcsm.runtime.fast_paths import autocast
@@ -79,7 +79,7 @@ class DocumentScorer:
             }
             with autocast(self.model.device):
                 output = functional_call(self.model, self._weights, (tokens, self.state))
-                losses = token_losses(output.hidden, output.embedding, targets)
+                losses = output.losses(targets)
             self._loss = losses.sum()
         self.state, self.position = output.state, self.position + tokens.shape[1]
         return output, losses

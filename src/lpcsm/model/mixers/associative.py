@@ -3,11 +3,14 @@
 It is written by the delta rule, as in DeltaNet (Schlag, Irie and Schmidhuber, arXiv 2102.11174).
 """
 
+from typing import Annotated
+
 import torch
 import torch.nn.functional as F
+from pydantic import Field
 from torch import Tensor, nn
 
-from lpcsm.config.base import Section
+from lpcsm.config.base import Count, Section
 from lpcsm.config.model import ModelConfig
 from lpcsm.model.mixers.base import SlowMemory
 from lpcsm.model.parts import Carried, Signals, matrix
@@ -16,7 +19,6 @@ from lpcsm.ops.convolution import convolve
 from lpcsm.ops.delta import delta_rule
 from lpcsm.ops.precision import widen
 
-TAPS = 8
 INPUT_SHARE = 0.3  # The weight of `h` in the memory's input, where the token's signature has 1.
 READ_EPSILON = 1e-3  # Large, so that a read that finds nothing stays near zero.
 # At the full learning rate, the gate shuts on some kinds of token before they are of use, and
@@ -40,11 +42,15 @@ def signatures(tokens: Tensor, width: int) -> Tensor:
 
 
 class AssociativeMemory(SlowMemory):
-    def __init__(self, config: ModelConfig, settings: Section) -> None:
+    class Settings(Section):
+        signature: bool = True  # If false, the input is `h` alone.
+        taps: Annotated[Count, Field(le=64)] = 8  # Tokens that an address is made from.
+
+    def __init__(self, config: ModelConfig, settings: Settings) -> None:
         super().__init__(config, settings)
         width, self.heads, self.chunk = config.width, config.memory_heads, config.chunk
-        self.size = width // self.heads
-        self.taps = nn.Parameter(0.3 * torch.randn(TAPS, width) + torch.eye(TAPS)[:, -1:])
+        self.size, self.reads_tokens, taps = width // self.heads, settings.signature, settings.taps
+        self.taps = nn.Parameter(0.3 * torch.randn(taps, width) + torch.eye(taps)[:, -1:])
         self.address = matrix(width, width)
         self.value = matrix(width, width)
         self.strength_weight = nn.Parameter(torch.zeros(self.heads, 2 * width))
@@ -61,10 +67,10 @@ class AssociativeMemory(SlowMemory):
         batch, _, width = h.shape
         memory, recent, open_chunk = carried or (
             h.new_zeros(batch, self.heads, self.size, self.size),
-            h.new_zeros(batch, TAPS, width),
+            h.new_zeros(batch, len(self.taps), width),
             h.new_zeros(batch, self.heads, self.chunk, 2 * self.size + 1),
         )
-        x = INPUT_SHARE * h + signatures(place.tokens, width)
+        x = INPUT_SHARE * h + signatures(place.tokens, width) if self.reads_tokens else h
         recent = torch.cat([recent, x], 1)
         # [batch, 1 + length, width]: the last few tokens, from before the first one on.
         context = convolve(recent, self.taps)
@@ -82,7 +88,7 @@ class AssociativeMemory(SlowMemory):
         open_chunk = F.pad(writes[:, :, writes.shape[2] - rest :], (0, 0, 0, self.chunk - rest))
         return (
             (self.read_gain * reads).transpose(1, 2).flatten(2),
-            (memory, recent[:, -TAPS:].clone(), open_chunk),
+            (memory, recent[:, -len(self.taps) :].clone(), open_chunk),
             {"write_gate": strength.mean((1, 3))},
         )
 

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, TypeVar
 
-from torch import nn
+from torch import Tensor, nn
 
 from lpcsm import plugins
 from lpcsm.config.base import Section, validate
@@ -43,6 +43,18 @@ class SlowMemory(Part):
     """`forward(h, fast, carried, place)` gives [batch, length, width], the state and signals."""
 
 
+class Table(Part):
+    """A memory of the text itself, beside the blocks, that offers tokens to copy.
+
+    `forward(hidden, embedding, tokens, carried)` gives two functions, for the `Copies` and for
+    the new state. Neither is called unless it is needed.
+    """
+
+    def remember(self, tokens: Tensor) -> Carried:
+        """The state after `tokens`, which the blocks have not read."""
+        raise NotImplementedError
+
+
 P = TypeVar("P", bound=Part)
 
 
@@ -53,6 +65,6 @@ def build(kind: type[P], choice: Choice, config: ModelConfig) -> P:
     if len(classes) != 1:
         raise InputError(
             f"{choice.name!r} should define one subclass of {kind.__name__}, not {len(classes)}. "
-            "`mixer` takes a Mixer, and `slow_memory` a SlowMemory"
+            "`mixer` takes a Mixer, `slow_memory` a SlowMemory, and `table` a Table"
         )
     return classes[0](config, validate(classes[0].Settings, choice.settings, choice.name))
