@@ -74,7 +74,7 @@ def test_a_guide_works(study, title):
 def test_the_page_on_using_a_model_works(study):
     shutil.copy(ROOT / "README.md", study.root)
     study.env |= {"HF_HOME": str(study.root.parent / "hf"), "HF_HUB_OFFLINE": "1"}
-    follow(study, (ROOT / "docs/using.md").read_text().replace("associative-0", "full-0"))
+    follow(study, (ROOT / "docs/using.md").read_text().replace("sparse-0", "full-0"))
     assert (study.root / "inspect.html").exists()
 
 

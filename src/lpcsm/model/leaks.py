@@ -26,7 +26,7 @@ def require_no_leak(config: ModelConfig) -> None:
 
 
 def _parts_alone(config: ModelConfig) -> Iterator[tuple[str, ModelConfig]]:
-    """Each mixer with no memory, then each memory beside mixers that have passed, then the table."""
+    """Each mixer with no memory, then each memory beside mixers that passed, then the table."""
     for kind, key, choose in (
         ("mixer", "mixer", config.mixer_at),
         ("memory", "slow_memory", config.memory_at),

@@ -20,7 +20,7 @@ from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
 
 GROUP = 20  # Prompts that share a length.
-# Tokens in the texts that are read at once. Full attention keeps far more of each than a table does.
+# Tokens in the texts that are read at once. Full attention keeps far more of each than a table.
 CACHED_TOKENS, TABLED_TOKENS = 2**17, 2**22
 
 Row = dict[str, str | float | None]

@@ -119,11 +119,13 @@ def _draft(tokenizer: Tokenizer, cell: Cell, names: list[str], random: Random) -
 
 def log_filler(tokenizer: Tokenizer, random: Random) -> Tokens:
     """Filler unlike any training text: a log in which every line has a name and several values."""
-    lines = (
-        f"[{random.randrange(24):02}:{random.randrange(60):02}] {draw(usual_name, random, 'train')} "
-        f"sent {random.randrange(10**7)} bytes, batch {draw(TRAINED_KINDS['code'], random, 'train')}\n"
-        for _ in range(LOG_LINES)
-    )
+
+    def line() -> str:
+        name, code = (draw(spell, random, "train") for spell in (usual_name, TRAINED_KINDS["code"]))
+        time = f"{random.randrange(24):02}:{random.randrange(60):02}"
+        return f"[{time}] {name} sent {random.randrange(10**7)} bytes, batch {code}\n"
+
+    lines = (line() for _ in range(LOG_LINES))
     return np.fromiter(tokenizer.encode_stream(lines), np.int64)
 
 

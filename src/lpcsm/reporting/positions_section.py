@@ -32,9 +32,9 @@ def positions_section(tables: Tables, folder: Path) -> list[str]:
     figure = _differences(positions, colours(tables.runs.variant))
     return [
         "## Long documents",
-        f"Held-out loss after stage C, with no episodes, in the first {last.position.max():,} tokens "
-        f"of {positions.documents.max()} documents. Full attention gets rescaled rotary positions; "
-        "starting afresh every row, it would have about its loss in the table of stage C.",
+        f"Held-out loss after stage C, with no episodes, in the first {last.position.max():,} "
+        f"tokens of {positions.documents.max()} documents. Full attention gets rescaled rotary "
+        "positions; starting afresh every row, it would have about its loss in stage C's table.",
         table(["Variant", *header], rows),
         embed(figure, folder, "positions", "Loss by position"),
     ]
