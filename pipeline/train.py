@@ -74,7 +74,7 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
         model = checkpoint.load(stage.parent, {"fixed_ratios": ratios}).to(device)
     if this.variant == SHORT_ROWS_ARM:  # It is still scored on the long rows.
         budget = budget.model_copy(update={"length": budget.length // 2})
-        batches = lambda step: text(step).halved()  # noqa: E731
+        batches = text.in_halves
     adaptation = None
     if this.stage == "meta":
         meta = stage.param("cms.meta", Adaptation)

@@ -49,7 +49,7 @@ def occurrences(settings, text):
 
 
 def scores(scorer, hidden, features):
-    features = tensor(features, dtype=torch.float64).float().to(hidden)
+    features = tensor(features, dtype=torch.float64)
     active = (features @ scorer.features.T + scorer.query @ hidden + scorer.slots).relu()
     return active @ scorer.output.T + scorer.bias
 
@@ -85,7 +85,7 @@ def new_anchors(table, hidden, text):
     ]
     strengths = scores(table.reader.anchor, hidden, features)[:, 0]
     return [
-        (len(text) - 1, end, strength + tensor(log1p(length)).float())
+        (len(text) - 1, end, strength + log1p(length))
         for (length, end), strength in zip(best, strengths, strict=True)
         if length
     ]

@@ -53,7 +53,7 @@ def test_tune_picks_on_development_text_and_a_number_is_used_as_written(study):
     def trained_with(name):
         return study.read_json(f"data/results/train/{name}-0.json")["about"]["params"]
 
-    sweeps = {"lrs": [1e30, 1e-4, 0.03, 0.001], "answer_weights": [0.1, 0.2], "budget_share": 0.5}
+    sweeps = {"lrs": [1e30, 1e-9, 1, 0.002], "answer_weights": [0.1, 0.2], "budget_share": 0.5}
     study.set({"tuning": sweeps})
     assert study.repro() <= {"report"}  # Nothing says `tune` yet.
     study.set({"train.c.lr": "tune", "recall.episodes.answer_weight": "tune"})
@@ -61,9 +61,7 @@ def test_tune_picks_on_development_text_and_a_number_is_used_as_written(study):
     assert "train_b@full-0" not in stages_run(output)
     assert "warning: recall/full: the best answer_weight" in output
     assert "warning: c/full" not in output
-    assert [trained_with(f"c/{n}")["train"]["lr"] for n in ("full", "full_short_rows")] == [
-        0.03
-    ] * 2
+    assert {trained_with(f"c/{n}")["train"]["lr"] for n in ("full", "full_short_rows")} == {0.002}
     assert trained_with("recall/full")["tuned"]["answer_weight"] in (0.1, 0.2)
     report = (study.root / "reports/report.md").read_text()
     assert all(text in report for text in ("| diverged |", "**Warning** for `full`"))

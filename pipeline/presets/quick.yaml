@@ -52,7 +52,7 @@ ablation:
     no_predictive_coding: {predictive_coding: false}
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
-    sparse: {table: ngram_table, mhc: false}  # Ours, for recall. The table takes mHC's parameters.
+    sparse: {table: ngram_table, mhc: false, lr: {a: 0.04}}  # Ours, for recall.
     transformer:
       window: null
       fast_memory: false
@@ -61,7 +61,7 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks  # As deep as it takes to have the parameters of `full`.
-      lr: {a: 0.04}  # The one variant whose best is not that of `train`.
+      lr: {a: 0.04, b: 0.08, c: 0.04}  # Stated where the best is not that of `train`.
     window_only:
       fast_memory: false
       slow_memory: none
@@ -139,7 +139,7 @@ recall:  # A stage after C that trains on stated values, and the probe of its mo
     distractor_share: 0.3
     answer_weight: 2  # In the loss, where text has 1; or `tune`. More costs held-out loss.
     head_start: 3  # Added at first, to get recall going.
-    answer_weight_by_variant: {window_only: 32}
+    answer_weight_by_variant: {transformer: 8}
   probe:
     prompts: 60
     gaps: [4, 128, 1024]

@@ -61,6 +61,9 @@ class TextBatches:
         past = np.stack([self._past(row * self.length) for row in rows]) if self.with_past else None
         return Batch(cut_rows(self.tokens, rows, self.length), weights, past)
 
+    def in_halves(self, step: int) -> Batch:
+        return self(step).halved()
+
     def _past(self, start: int) -> NDArray[np.int64]:
         """What the row's own document has before it, after as many end tokens as fill the room."""
         past = np.full(PAST_ROWS * self.length, END)

@@ -9,11 +9,11 @@ from lpcsm.model.language_model import LanguageModel
 from lpcsm.runtime.fast_paths import FastPaths
 
 # Below this width a CPU scores no faster in bfloat16, so `auto` keeps float32's exact figures.
-MIN_BFLOAT16_WIDTH = 128
+MIN_SCORING_WIDTH = 128
 
 
 def inference_paths(model: LanguageModel, precision: str, adapting: bool = False) -> FastPaths:
-    if precision == "auto" and model.embedding.is_cpu and model.config.width < MIN_BFLOAT16_WIDTH:
+    if precision == "auto" and model.embedding.is_cpu and model.config.width < MIN_SCORING_WIDTH:
         precision = "float32"
     return scoring_paths(model, validate(Runtime, {"precision": precision}), adapting)
 

@@ -22,6 +22,7 @@ from lpcsm.ops.precision import widen
 SPAN = 48  # Tokens for which an anchor can be chosen.
 AGE_COST = 0.03  # For each of them. As it is linear, anchors keep their order as they age.
 ANCHORS = 2  # Of a position: a name's latest mention may not be the one that tells its value.
+ANCHOR_FEATURES = 6
 MIN_MATCH = 2
 BEFORE, AFTER = 32, 28  # Tokens of a passage, up to the end of the match and after it.
 NEW_PASSAGES = 0.2  # That a token of prose fetches, roughly; for counting FLOPs.
@@ -35,11 +36,11 @@ class Anchors(NamedTuple):
     features: np.ndarray  # [rows, positions, ANCHORS, ANCHOR_FEATURES]
 
 
-ANCHOR_FEATURES = 6
-
-
 def find_anchors(matches: Matches, has_ended: np.ndarray) -> Anchors:
-    """The longest of the matches that the next token ended, and among equals the latest."""
+    """The longest of the matches that the next token ended, and among equals the latest.
+
+    Their features say how long and how rare each is, and how it compares with the other.
+    """
     length = matches.length * (has_ended & (matches.length >= MIN_MATCH))
     ranked, best = length << 32 | matches.end, []
     for _ in range(ANCHORS):
@@ -52,11 +53,11 @@ def find_anchors(matches: Matches, has_ended: np.ndarray) -> Anchors:
         np.log1p(length),
         np.log1p(length[..., ::-1]),
         np.log1p(elsewhere.clip(0)),
-        np.log1p(matches.length.max(-1, keepdims=True)) + 0 * length,
+        np.log1p(matches.length.max(-1, keepdims=True)),
         (end > end[..., ::-1]) | (length[..., ::-1] == 0),
         length == MIN_MATCH,
     )
-    return Anchors(end, length, np.stack(features, -1, dtype=np.float32))
+    return Anchors(end, length, np.stack(np.broadcast_arrays(*features), -1))
 
 
 class PassageReader(nn.Module):
@@ -99,9 +100,8 @@ class PassageReader(nn.Module):
 
     def _choose(self, hidden: Tensor, anchors: Anchors, length: int) -> tuple[Tensor, Ints]:
         """The strength of each token's best anchors, and their flat indices in `anchors`."""
-        features, lengths = (
-            torch.from_numpy(x).to(hidden.device) for x in (anchors.features, anchors.length)
-        )
+        features = torch.from_numpy(anchors.features).to(widen(self.wanted_bias))
+        lengths = torch.from_numpy(anchors.length).to(hidden.device)
         # The prior for long matches brings names among the chosen, where they can get gradient.
         strength = self.anchor(hidden, features)[..., 0] + features[..., 0]
         strength = strength.masked_fill(lengths == 0, ABSENT).flatten(1)

@@ -6,13 +6,14 @@ import runpy
 import sys
 from pathlib import Path
 
+from lpcsm.tracking.store import configure_mlflow
+
 PRELOADED = ["torch", "mlflow", "mlflow.store.tracking.sqlalchemy_store", "pydantic", "tqdm"]
 
 
 def run_forked(arguments: list[str], environment: dict[str, str]) -> int:
     """Run `python -m pipeline ARGUMENTS`, and return its exit status."""
-    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")  # These are read on import.
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    configure_mlflow()
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(PRELOADED)
     process = context.Process(target=_run_stage, args=(arguments, environment))

@@ -25,6 +25,14 @@ Point = dict[str, float]
 MAX_PARAM_LENGTH = 6000
 
 
+def configure_mlflow() -> None:
+    """It reads some of these on import."""
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+
+
 def tracking_uri() -> str:
     # Under `dvc exp run --temp`, the working folder is a throwaway copy and DVC_ROOT the study.
     root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
@@ -76,10 +84,7 @@ class Store:
     """One experiment. A run's `fingerprint` tag says which params, code and data made it."""
 
     def __init__(self, experiment: str) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
-        os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+        configure_mlflow()
         from mlflow import MlflowClient  # Imported late: training does without, if not live.
 
         self.uri = tracking_uri()

@@ -76,7 +76,8 @@ class NgramTable(Table):
         found = index.matches(hidden.shape[1] + 1, self.settings.depth, self.settings.horizon)
         following = index.tokens_at(np.minimum(found.end + 1, index.text.shape[1] - 1))
         latest = Matches(found.end[:, -length:], found.length[:, -length:])
-        described = _features(latest, following[:, -length:], index.text.shape[1])
+        dtype = np.float64 if hidden.dtype == torch.float64 else np.float32
+        described = _features(latest, following[:, -length:], index.text.shape[1], dtype)
         tokens, features, lengths = (
             torch.from_numpy(x).to(hidden.device)
             for x in (following[:, -length:].clip(0), described, latest.length)
@@ -96,12 +97,12 @@ def _as_state(recent: Tensor, index: NgramIndex) -> Carried:
     return recent, *map(torch.from_numpy, (index.text, *index.runs))
 
 
-def _features(matches: Matches, following: np.ndarray, stop: int) -> np.ndarray:
+def _features(matches: Matches, following: np.ndarray, stop: int, dtype: type) -> np.ndarray:
     """[rows, positions, candidates, FEATURES]. None of them depends on which tokens matched."""
-    length, is_found = matches.length.astype(np.float32), matches.length > 0
+    length, is_found = matches.length.astype(dtype), matches.length > 0
     distance = np.arange(stop - length.shape[1], stop)[:, None] - matches.end
     tokens = np.where(is_found, following, -1)
-    agrees = (tokens[..., None] == tokens[..., None, :]).astype(np.float32)
+    agrees = (tokens[..., None] == tokens[..., None, :]).astype(dtype)
     support = (agrees @ length[..., None])[..., 0]
     longest = length.max(-1, keepdims=True)
     features = (
@@ -109,7 +110,7 @@ def _features(matches: Matches, following: np.ndarray, stop: int) -> np.ndarray:
         np.log1p(longest - length),
         np.log1p(support) / 2,
         support / (1 + length.sum(-1, keepdims=True)),
-        np.log(distance.clip(1, FAR).astype(np.float32)) / 4,
-        is_found.mean(-1, np.float32, keepdims=True) + 0 * length,
+        np.log(distance.clip(1, FAR).astype(dtype)) / 4,
+        is_found.mean(-1, dtype, keepdims=True),
     )
-    return np.stack(features, -1)
+    return np.stack(np.broadcast_arrays(*features), -1)
