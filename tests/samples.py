@@ -27,7 +27,10 @@ VARIANTS = {
         "slow_memory": ["associative", "none"],
     },
     "mamba2_chunked": {"mixer": {"name": "mamba2", "chunk": 4, "state": 5}},
-    "short_table": {"table": {"name": "ngram_table", "horizon": 9, "orders": [2, 1], "depth": 2}},
+    "short_table": {
+        "table": {"name": "ngram_table", "horizon": 9, "orders": [2, 1], "depth": 2},
+        "predictive_coding": False,
+    },
     "bare_associative": {"slow_memory": {"name": "associative", "signature": False, "taps": 1}},
     "chained": {"cms_periods": (None, 64), "cms_arrangement": "chained"},
     "fixed": {"fixed_ratios": (0.3, 0.6)},

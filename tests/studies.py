@@ -103,6 +103,10 @@ class StudyCopy:
     def repro(self, *arguments):
         return stages_run(self.run("dvc", "repro", *arguments))
 
+    def repro_forked(self, *targets):
+        """Quicker for many stages, which then share one import of torch."""
+        return stages_run(self.run("lpcsm", "repro", *targets))
+
     def wait_for(self, pattern, process):
         while not any(self.root.glob(pattern)):
             assert process.poll() is None, process.communicate()[0]

@@ -290,7 +290,8 @@ PEAK_OF_A_PROBE = """
 import resource, sys, torch, lpcsm
 from samples import *
 from lpcsm.data.vocabulary import train_tokenizer
-model = speaking_model(train_tokenizer(prose(), 400), VARIANTS[sys.argv[1]] | {"blocks": 1})
+small = {"blocks": 1, "chunk": 32}
+model = speaking_model(train_tokenizer(prose(), 400), VARIANTS[sys.argv[1]] | small)
 for gap in sys.argv[2:]:
     lpcsm.probe(model, prose()[0], gaps=[int(gap)], prompts=2)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)

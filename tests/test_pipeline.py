@@ -107,7 +107,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
     cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@full-0", *AFTER_A}
     cells |= {"train_a_short@full-0"}
-    assert study.repro() == {cell.replace("0", "7") for cell in cells} | {"report"}
+    assert study.repro_forked() == {cell.replace("0", "7") for cell in cells} | {"report"}
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}
     assert "wide" not in set(runs.variant)
@@ -116,7 +116,7 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
 def test_the_meta_stage_has_a_control_and_both_are_scored_by_adapting(study):
     study.set({"cms.grid.meta": ["full"]})
     arms = {f"{kind}_meta@full-{arm}-0" for kind in ("train", "adapt") for arm in META_ARMS}
-    assert study.repro() == arms | {"budgets", "report"}
+    assert study.repro_forked() == arms | {"budgets", "report"}
     adapting, control = (
         study.read_json(f"data/results/train/meta/full_{arm}-0.json")["curve"] for arm in META_ARMS
     )

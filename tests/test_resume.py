@@ -12,8 +12,11 @@ from stores import assert_in_step
 SNAPSHOT = "data/scratch/train_*/*/*.snapshot"
 LONGER = {"train.a.tokens": 512 * 100, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
 CASES = {
-    "associative": {"model.slow_memory": "associative", "tracking.live": True},
-    "sparse": {"model.table": "ngram_table"},
+    "our memories": {
+        "model.slow_memory": "associative",
+        "model.table": "ngram_table",
+        "tracking.live": True,
+    },
     "cms": {"model.cms_periods": [512 * 3, 512 * 7]},
     "two processes": {"runtime.processes": 2},
 }

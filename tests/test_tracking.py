@@ -33,7 +33,7 @@ def test_live_runs_are_kept_and_old_ones_stay_to_compare_with(study):
     study.repro("train_c")
     (live,) = [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.004"]
     assert live.info.status == "FINISHED"
-    study.repro()
+    study.repro_forked()
     assert assert_in_step(study)["c/full-0"].info.run_id == live.info.run_id
 
     study.set({"train.c.lr": 0.02})

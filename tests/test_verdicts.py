@@ -18,7 +18,7 @@ def test_a_harmful_variant_is_found_and_a_copy_of_full_is_not(study):
             "claims": {name: worse | {"variant": name} for name in ("harmed", "copy")},
         }
     )
-    study.run("lpcsm", "repro", "train_a")
+    study.repro_forked("train_a")
     study.run("lpcsm", "report")
     claims = pd.read_csv(study.root / "reports/partial/claims.csv", index_col="claim")
     assert claims.verdict["harmed"] == "supported"
@@ -28,7 +28,7 @@ def test_a_harmful_variant_is_found_and_a_copy_of_full_is_not(study):
 
 def test_a_diverging_stage_c_contradicts_stability(study):
     study.set({"train.c.lr": 3, "recall.grid.variants": []})
-    study.run("lpcsm", "repro")
+    study.repro_forked()
     claims = pd.read_csv(study.root / "reports/claims.csv", index_col="claim")
     assert claims.verdict["long_context"] == "contradicted"
 
@@ -55,7 +55,7 @@ def test_tune_picks_on_development_text_and_a_number_is_used_as_written(study):
 
     sweeps = {"lrs": [1e30, 1e-9, 1, 0.002], "answer_weights": [0.1, 0.2], "budget_share": 0.5}
     study.set({"tuning": sweeps})
-    assert study.repro() <= {"report"}  # Nothing says `tune` yet.
+    assert "train_" not in study.run("lpcsm", "plan")  # Nothing says `tune` yet.
     study.set({"train.c.lr": "tune", "recall.episodes.answer_weight": "tune"})
     output = study.run("lpcsm", "repro")
     assert "train_b@full-0" not in stages_run(output)

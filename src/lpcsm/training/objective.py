@@ -49,7 +49,7 @@ class Objective(nn.Module):
             if self.adaptation:
                 output = self._adapting(inputs, targets)
             else:
-                state = State(table=table.remember(past) if table and past is not None else ())
+                state = State(table=table.remember(past)) if table and past is not None else None
                 output = self.model(inputs, state, keep_state=False, compile=self.compiled)
             # The lookups have shapes that depend on the text, so they stay out of compiled code.
             copies = output.copies
