@@ -63,6 +63,7 @@ def test_the_same_tokens_logits_and_greedy_text(tokenizer, tmp_path, variant):
     inputs = their_tokenizer(text, return_tensors="pt")
     assert inputs.input_ids[0].tolist() == tokenizer.encode(text)
     assert their_tokenizer.decode(inputs.input_ids[0]) == text
+    assert their_tokenizer.decode(their_tokenizer.eos_token_id) == their_tokenizer.eos_token
     assert torch.equal(theirs(**inputs).logits, model(inputs.input_ids).logits)
     tokens = theirs.generate(**inputs, max_new_tokens=20, do_sample=False)[0]
     ours = "".join(lpcsm.generate(model, text, max_tokens=20, temperature=0))
@@ -218,6 +219,7 @@ def test_the_harness_generates_the_same_at_any_batch_size(tokenizer, tmp_path):
         said.append([json.loads(line)["resps"][0][0] for line in samples.read_bytes().splitlines()])
     assert said[0] == said[1]
     assert len(set(said[0])) > 2  # The prompt matters.
+    assert said[0][0] == "".join(lpcsm.generate(model, texts[0], max_tokens=12, temperature=0))
 
 
 def test_the_harness_agrees_on_bits_per_byte(finished, tmp_path):

@@ -1,5 +1,6 @@
 """A `transformers` tokenizer that gives the very ids of ours."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,10 @@ class LpcsmTokenizer(PreTrainedTokenizer):
         return self.ours.pieces[index]
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
-        return self.ours.decode(self.ids[token] for token in tokens)
+        """The end token is spelled out, as tools use its text to stop generating."""
+        end = self.ours.pieces[END]
+        spelled = (self.ours.encode(end) if token == end else [self.ids[token]] for token in tokens)
+        return self.ours.decode(chain.from_iterable(spelled))
 
     def save_vocabulary(
         self, save_directory: str, filename_prefix: str | None = None

@@ -80,7 +80,7 @@ class _Row:
         return sorted(inserts, key=lambda each: each.time)
 
     def _style(self) -> tuple[str, Wording]:
-        kind = self.random.choice([*TRAINED_KINDS])
+        kind = self.random.choice([*TRAINED_KINDS, "word"])  # Words are the hardest to pick out.
         return kind, self.writer.wording(value_is_a_word=kind == "word")
 
     def _value(self, kind: str) -> str:

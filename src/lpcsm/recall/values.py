@@ -6,7 +6,7 @@ Training and the probe draw from two pools that share no name and no value.
 import zlib
 from collections.abc import Callable
 from random import Random
-from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits, hexdigits
+from string import ascii_letters, ascii_lowercase, ascii_uppercase, digits, punctuation
 from typing import Literal
 
 Pool = Literal["train", "probe"]
@@ -34,12 +34,19 @@ def _word(random: Random) -> str:
 
 
 def _mixed(random: Random) -> str:
-    """Groups of letters or digits with marks between them, such as q7Zt_40."""
-    alphabets = (digits, digits, ascii_lowercase, ascii_uppercase, ascii_letters + digits)
-    groups = [_symbols(random, random.choice(alphabets), 2, 4) for _ in range(random.randint(2, 3))]
-    marks = [random.choice(["", "", "", "", "#", "+", "("])]
-    marks += random.choices(["", "", *"-_/.:,+#"], k=len(groups) - 1)
-    return "".join(map(str.__add__, marks, groups)) + ")" * (marks[0] == "(")
+    """Groups of letters or digits with marks between and around them, such as q7Zt_40."""
+    alphabets = (digits, digits, ascii_lowercase, ascii_uppercase, ascii_letters + digits, "")
+    chosen = random.choices(alphabets, k=random.randint(2, 4))
+    groups = [_symbols(random, x, 2, 4) if x else _word(random) for x in chosen]
+    marks = random.choices(["", "", ".", *"-_/.:,", random.choice(punctuation)], k=len(groups) - 1)
+    for index, alphabet in enumerate(chosen[1:]):
+        # After a space, small letters could not be told from the rest of the sentence.
+        if alphabet in (digits, ascii_uppercase) and random.random() < 0.2:
+            marks[index] = " "
+    ends = [("", "")] * 12 + list(zip("([<\"'", ")]>\"'", strict=True))
+    ends += [(random.choice(punctuation), ""), ("", random.choice("%*+=/"))] * 2
+    opening, closing = random.choice(ends)
+    return opening + "".join(map(str.__add__, groups, [*marks, closing]))
 
 
 TRAINED_KINDS: dict[str, Spell] = {
@@ -50,12 +57,14 @@ TRAINED_KINDS: dict[str, Spell] = {
     "mixed": _mixed,
 }
 
-# Only the probe has these: a date, an amount, a hexadecimal number and an e-mail address.
+# Only the probe has these: a book number, a network address, a file's path and a measurement.
 UNSEEN_KINDS: tuple[Spell, ...] = (
-    lambda r: f"{r.randint(1000, 2999)}-{r.randint(1, 12):02}-{r.randint(1, 28):02}",
-    lambda r: f"${r.randint(1000, 999_999):,}.{r.randrange(100):02}",
-    lambda r: "0x" + _symbols(r, hexdigits[:16], 8, 12),
-    lambda r: f"{syllables(r, 2)}@{syllables(r, 2)}.example",
+    lambda r: (
+        f"978-{r.randrange(10)}-{r.randrange(1000):03}-{r.randrange(10**5):05}-{r.randrange(10)}"
+    ),
+    lambda r: ".".join(str(r.randrange(256)) for _ in range(4)) + f":{r.randrange(10**4)}",
+    lambda r: f"/srv/{syllables(r, 2)}/{syllables(r, 2)}.txt",
+    lambda r: f"{r.randrange(1000)}.{r.randrange(1000):03}{r.choice(['mm', 'kg', 'ms', 'kHz'])}",
 )
 
 

@@ -35,7 +35,7 @@ class NgramTable(Table):
         orders: Orders = (1, 2, 3, 4, 6)
         depth: Annotated[Count, Field(le=16)] = 3  # Occurrences that are looked up for each order.
         horizon: Annotated[Count, Field(le=2**25)] = 1_200_000  # Tokens, at up to 51 bytes each.
-        passages: Annotated[Natural, Field(le=16)] = 2  # That each token may copy from.
+        passages: Annotated[Natural, Field(le=16)] = 3  # That each token may copy from.
 
     def __init__(self, config: ModelConfig, settings: Settings) -> None:
         super().__init__(config, settings)
