@@ -1,7 +1,6 @@
 # paper: 158M parameters, with the paper's corpora, budgets and lengths.
 extends: quick
 without:
-  - ablation.variants.sparse.lr
   - ablation.variants.transformer.lr
   - ablation.spare
   - recall.episodes.head_start

@@ -52,7 +52,7 @@ ablation:
     no_predictive_coding: {predictive_coding: false}
     no_ont: {novelty: none}
     no_stop_head: {stop_head: false}
-    sparse: {table: ngram_table, mhc: false, lr: {a: 0.04}}  # Ours, for recall.
+    sparse: {table: ngram_table, mhc: false}  # Ours, for recall.
     transformer:
       window: null
       fast_memory: false

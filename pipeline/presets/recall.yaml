@@ -34,7 +34,7 @@ ablation:
       mhc: false
       stop_head: false
       match_size: blocks
-    no_passages: {table: {name: ngram_table, passages: 0}, mhc: false, lr: {a: 0.04}}
+    no_passages: {table: {name: ngram_table, passages: 0}, mhc: false}
     associative: {slow_memory: associative}
     no_signature: {slow_memory: {name: associative, signature: false}}
     no_convolution: {slow_memory: {name: associative, taps: 1}}

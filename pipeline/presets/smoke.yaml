@@ -1,7 +1,6 @@
 # smoke: every kind of stage once, to see that all works. Its figures mean nothing.
 extends: quick
 without:
-  - ablation.variants.sparse.lr
   - ablation.variants.transformer.lr
   - ablation.variants.no_slow_memory
   - ablation.variants.no_predictive_coding

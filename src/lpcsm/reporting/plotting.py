@@ -45,7 +45,7 @@ def plot_curve(axes: Axes, curves: pd.DataFrame, measure: str, **style: object) 
 def gap_axis(axes: Axes, gaps: Iterable[int]) -> None:
     gaps = sorted(set(gaps))
     axes.set_xscale("log", base=2)
-    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 4 else 0)
+    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 3 else 0)
     axes.minorticks_off()
     axes.set_xlabel("gap (tokens)")
 
@@ -61,8 +61,13 @@ def shared_legend(figure: Figure) -> None:
     for axes in figure.axes:
         handles, labels = axes.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
+    columns = 5 if figure.get_figwidth() > 8 else 4
     figure.legend(
-        list(entries.values()), list(entries), loc="outside lower center", ncols=5, frameon=False
+        list(entries.values()),
+        list(entries),
+        loc="outside lower center",
+        ncols=columns,
+        frameon=False,
     )
 
 
