@@ -332,6 +332,7 @@ stages:
       - reports/claims.csv: {cache: false}
       - reports/runs.csv: {cache: false}
       - reports/probe.csv: {cache: false}
+      - reports/positions.csv: {cache: false}
       - reports/continual.csv: {cache: false}
       - reports/adapt.csv: {cache: false}
       - reports/curve.csv: {cache: false}

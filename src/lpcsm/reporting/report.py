@@ -48,6 +48,7 @@ def write_report(
         pd.concat([tables.probe, tables.far]) if len(tables.far) else tables.probe,
         folder / "probe.csv",
     )
+    write_csv(tables.positions, folder / "positions.csv")
     write_csv(tables.continual, folder / "continual.csv")
     write_csv(tables.adapt, folder / "adapt.csv")
     write_csv(claims, folder / "claims.csv")
