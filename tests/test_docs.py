@@ -80,30 +80,39 @@ def test_the_page_on_using_a_model_works(study):
 
 def test_the_readmes_figures_are_those_published():
     folder, readme = ROOT / "reports/published", (ROOT / "README.md").read_text()
-    runs, probe, claims = (
-        pd.read_csv(folder / f"quick/{n}.csv") for n in ("runs", "probe", "claims")
-    )
+    probe, positions = (pd.read_csv(folder / f"recall/{n}.csv") for n in ("probe", "positions"))
     asked = probe.query("stage == 'recall' and condition == 'standard' and identifiers == 1")
-    exact = asked.pivot_table("exact_match", "variant", "gap")
+    exact, state = (asked.pivot_table(n, "variant", "gap") for n in ("exact_match", "state_bytes"))
+    losses = positions.query("position - tokens == 4096").set_index("variant").loss
+    expected = [
+        losses.map("{:.3f}".format),
+        *(exact[gap].map("{:.0%}".format) for gap in (128, 4096)),
+        (state[4096] / 1000).map("{:,.0f} kB".format),
+    ]
+    shown = re.findall(r"^\|[^|]+\| (\d.*) \|$", readme, re.MULTILINE)
+    assert shown == [
+        " | ".join(row[["sparse", "full", "transformer", "mamba2"]]) for row in expected
+    ]
+    far = probe.query("gap == 1048576")
+    assert f"recalls {far.exact_match @ far.prompts:.0f} of {far.prompts.sum()} values" in readme
+    assert f"with {far.state_bytes.max() / 1e6:.0f} MB of state" in readme
+
+    runs, claims = (pd.read_csv(folder / f"quick/{n}.csv") for n in ("runs", "claims"))
+    assert f"At {runs.parameters[0] / 1e6:.2f}M parameters, {runs.tokens[0]:,} tokens" in readme
+    assert all(f"{n} {verdict}" in readme for verdict, n in claims.verdict.value_counts().items())
+    assert claims.set_index("claim").verdict["mhc"] == "negligible"
+
     bench = pd.read_json(folder / "bench/bench.json")
     rates = bench.pivot_table("train_tokens_per_second", "model", "length")
-    expected = [
-        runs.query("stage == 'a'").groupby("variant").val_loss.mean().map("{:.3f}".format),
-        *(exact[gap].map("{:.1%}".format) for gap in (256, 2048)),
-        *((rates[n] / rates[n].transformer).map("{:.2f}×".format) for n in (256, 16_384)),
-    ]
-    shown = re.findall(r"^\|[^|]+\| ([\d.]+\S*) \| (\S+) \| (\S+) \|$", readme, re.MULTILINE)
-    assert shown == [tuple(row[["full", "associative", "transformer"]]) for row in expected]
-    assert f"at {runs.parameters[0] / 1e6:.2f}M parameters" in readme
-    assert f"at {bench.parameters[0] / 1e6:.1f}M parameters" in readme
-    assert f"`mamba2` reaches a loss of {expected[0].mamba2}" in readme
+    assert all(f"{rates[n].full / rates[n].transformer:.2f}×" in readme for n in (256, 16_384))
+    assert f"At {bench.parameters[0] / 1e6:.1f}M parameters" in readme
     assert set(rates.idxmax()) == {"window_only"}
-    assert f"judges {len(claims)} claims" in readme
 
 
-def test_the_published_params_are_the_quick_preset():
-    published = read_yaml(ROOT / "reports/published/quick/params.yaml")
-    assert published == read_yaml(ROOT / "pipeline/presets/quick.yaml")
+@pytest.mark.parametrize("preset", ["quick", "recall"])
+def test_the_published_params_are_the_presets(preset):
+    published = Study.read(ROOT / f"reports/published/{preset}/params.yaml")
+    assert published == Study.read(ROOT / f"pipeline/presets/{preset}.yaml")
 
 
 def keys(schema):
