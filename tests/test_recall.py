@@ -67,7 +67,7 @@ def test_wiping_removes_what_only_the_slow_memory_held(tokenizer):
 def test_episodes_ask_for_the_latest_value_and_weigh_only_answers(tokenizer, monkeypatch):
     monkeypatch.setattr(Writer, "name", lambda _, random: usual_name(random))
     monkeypatch.setattr(
-        Writer, "wording", lambda *_, **__: Wording(" <{name}> {value}|", " [{name}] {value}.")
+        Writer, "wording", lambda *_, **__: Wording(" <{name}> {value}¶", " [{name}] {value}.")
     )
     text = TextBatches(np.array(tokenizer.encode("".join(prose()))), 30, 400, [0])
     config = Episodes(max_identifiers=4, head_start=4)
@@ -78,9 +78,9 @@ def test_episodes_ask_for_the_latest_value_and_weigh_only_answers(tokenizer, mon
     counts, reassigned, batch = set(), 0, batches(0)
     for tokens, weights in zip(batch.tokens, batch.weights, strict=True):
         row = tokenizer.decode(tokens)
-        stated, asked = re.findall(r"<(\w+)> (\S+)\|", row), re.findall(r"\[([A-Z]\w{5})\]", row)
+        stated, asked = re.findall(r"<(\w+)> (.+?)¶", row), re.findall(r"\[([A-Z]\w{5})\]", row)
         answers = tokenizer.decode(tokens[1:][weights > 1]).replace(" ", "")
-        assert answers == "".join(f"{dict(stated)[name]}." for name in asked)
+        assert answers == "".join(f"{dict(stated)[name]}." for name in asked).replace(" ", "")
         counts.add(len(asked))
         reassigned += len(stated) - len(asked)
     assert counts == {1, 2, 3, 4}
