@@ -99,7 +99,8 @@ def _as_state(recent: Tensor, index: NgramIndex) -> Carried:
 
 def _features(matches: Matches, following: np.ndarray, stop: int, dtype: type) -> np.ndarray:
     """[rows, positions, candidates, FEATURES]. None of them depends on which tokens matched."""
-    length, is_found = matches.length.astype(dtype), matches.length > 0
+    length: np.ndarray = matches.length.astype(dtype)
+    is_found = matches.length > 0
     distance = np.arange(stop - length.shape[1], stop)[:, None] - matches.end
     tokens = np.where(is_found, following, -1)
     agrees = (tokens[..., None] == tokens[..., None, :]).astype(dtype)
