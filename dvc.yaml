@@ -21,7 +21,11 @@ stages:
   tokenizer:
     cmd: python -m pipeline tokenizer
     params: [tokenizer]
-    deps: [data/code/tokenizer.json, data/corpora/general, data/corpora/math]
+    deps:
+      - data/code/tokenizer.json
+      - data/sources/tokenizer.json
+      - data/corpora/general
+      - data/corpora/math
     outs: [data/tokenizer.model]
 
   tokens:
@@ -304,6 +308,35 @@ stages:
       - data/models/meta/${item.variant}_${item.arm}-${item.seed}.safetensors
     outs: ["data/results/adapt/meta/${item.variant}_${item.arm}-${item.seed}.json"]
 
+  reference:
+    desc: Score and probe each pretrained model of `references.models`
+    matrix:
+      model: ${references.models}
+    cmd: python -m pipeline reference ${item.model}
+    params: ["references.models.${item.model}", references.probe, held_out,
+             train.a.length, train.b.length, train.c.length, runtime.precision]
+    deps:
+      - data/code/reference.json
+      - data/sources/references.models.${item.model}.json
+      - data/corpora/long
+      - data/tokens
+      - data/tokenizer.model
+    outs:
+      - data/results/reference/pretrained/${item.model}-0.json
+      - data/results/reference_probe/pretrained/${item.model}-0.json
+
+  reference_cms:
+    desc: Long documents, with and without CMS levels in a pretrained model's MLPs
+    matrix:
+      model: ${cms.grid.pretrained}
+    cmd: python -m pipeline reference_cms ${item.model}
+    params: ["references.models.${item.model}", cms.pretrained, runtime.precision]
+    deps:
+      - data/code/reference_cms.json
+      - data/sources/references.models.${item.model}.json
+      - data/corpora/${cms.pretrained.corpus}
+    outs: ["data/results/reference_cms/pretrained/${item.model}-0.json"]
+
   task:
     desc: Each evaluation that `tasks.use` lists
     matrix:
@@ -321,7 +354,7 @@ stages:
 
   report:
     cmd: python -m pipeline report
-    params: [ablation, recall.grid, cms.grid, tasks, claims, verdicts]
+    params: [ablation, recall.grid, cms.grid, references.models, tasks, claims, verdicts]
     deps: [data/code/report.json, data/results]
     outs:
       - reports/report.html
@@ -335,6 +368,8 @@ stages:
       - reports/positions.csv: {cache: false}
       - reports/continual.csv: {cache: false}
       - reports/adapt.csv: {cache: false}
+      - reports/references.csv: {cache: false}
+      - reports/reference_cms.csv: {cache: false}
       - reports/curve.csv: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}
@@ -343,7 +378,7 @@ stages:
     desc: Bring MLflow into line with the results; the store is outside DVC, so this always runs
     cmd: python -m pipeline track
     always_changed: true
-    params: [ablation, recall.grid, cms.grid, tasks]
+    params: [ablation, recall.grid, cms.grid, references.models, tasks]
     deps: [reports/metrics.json]
 
 plots:

@@ -6,7 +6,7 @@ from lpcsm.code_hashes import CodeHasher
 from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
-from lpcsm.corpora.changes import describe
+from lpcsm.corpora.changes import describe, describe_named
 from lpcsm.errors import InputError
 from lpcsm.files import write_json
 from lpcsm.layout import hashes_file, source_file
@@ -33,3 +33,10 @@ def run(stage: Stage) -> None:
             write_json(source_file(name), describe(getattr(study.data, name), hashes_file(name)))
         except InputError as error:
             raise InputError(f"data.{name}.source: {error}") from None
+    named = {f"references.models.{name}": each for name, each in study.references.models.items()}
+    for key, stated in (named | {"tokenizer": study.tokenizer}).items():
+        try:
+            found = describe_named(stated, hashes_file(key)) if isinstance(stated, str) else {}
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+        write_json(source_file(key), found)

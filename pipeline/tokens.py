@@ -6,7 +6,7 @@ import numpy as np
 
 from lpcsm.data.documents import Side, read_documents
 from lpcsm.data.token_files import write_tokens
-from lpcsm.data.tokenizer import Tokenizer
+from lpcsm.data.tokenizer_kinds import read_tokenizer
 from lpcsm.files import read_json, write_json
 from lpcsm.layout import TOKENIZER, corpus_folder, tokens_folder
 from lpcsm.usage import metered
@@ -17,7 +17,7 @@ from pipeline.stage import Stage
 def run(stage: Stage) -> None:
     source, folder = corpus_folder(stage.item["corpus"]), tokens_folder(stage.item["corpus"])
     folder.mkdir(parents=True, exist_ok=True)
-    tokenizer = Tokenizer.load(TOKENIZER)
+    tokenizer = read_tokenizer(TOKENIZER.read_bytes())
     counts = {
         side: write_tokens(read_documents(source, side), tokenizer, folder / f"{side}.bin")
         for side in get_args(Side)

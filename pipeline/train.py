@@ -19,11 +19,10 @@ from lpcsm.files import write_json
 from lpcsm.layout import FIXED_ARM, ROUTES, SHORT_A, SHORT_ROWS_ARM, Run, tokens_folder
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import LanguageModel, count_parameters
-from lpcsm.model.splitting import with_levels
 from lpcsm.runtime.device import choose_device, describe, explain_memory
 from lpcsm.runtime.distributed import joined, launch, rank
 from lpcsm.tracking.live import LiveRun
-from lpcsm.training.loop import Loop
+from lpcsm.training.loop import Loop, batches_for
 from lpcsm.training.snapshots import Snapshots
 from lpcsm.training.step import Step
 from pipeline.models import initial_model
@@ -64,8 +63,7 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
 
     model = initial_model(stage, this.seed, recipe.init_seed).to(device)
     # The variant is no part of the seed: all see the same batches, so their losses can be paired.
-    seed, with_past = [this.seed, *this.route.encode()], model.table is not None
-    text = TextBatches(corpus.train, budget.rows, budget.length, seed, with_past)
+    text = batches_for(model, corpus.train, budget, [this.seed, *this.route.encode()])
     batches = mix(text, model.tokenizer, budget.steps)
     if this.variant == FIXED_ARM and stage.parent:
         # Each block is held at the mean ratio that the parent gives this stage's training text.
@@ -78,7 +76,7 @@ def _train(stage: Stage, runtime: Runtime, device: torch.device, mix: Mix) -> No
     adaptation = None
     if this.stage == "meta":
         meta = stage.param("cms.meta", Adaptation)
-        model = with_levels(model, [None] * len(meta.periods))
+        model = model.with_levels([None] * len(meta.periods))
         adaptation = meta if stage.item["arm"] == "adapting" else None
     model.trained_length = max(model.trained_length, budget.length)
     about = _about(stage, this, model, corpus, recipe._replace(budget=budget))

@@ -16,6 +16,7 @@ from lpcsm.evaluation.self_check import scoring_paths
 from lpcsm.layout import ROUTES, tokens_folder
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.runtime.device import choose_device
+from lpcsm.training.loop import batches_for
 from lpcsm.training.tuning import Settings
 from pipeline.models import initial_model
 from pipeline.stage import Stage
@@ -44,8 +45,7 @@ class Trial:
 
     @cached_property
     def text(self) -> TextBatches:
-        rows, length, with_past = self.budget.rows, self.budget.length, self.model.table is not None
-        return TextBatches(self.corpus.train, rows, length, [SEED], with_past)
+        return batches_for(self.model, self.corpus.train, self.budget, [SEED])
 
     def text_loss(self) -> float:
         tokens = self.stage.param("held_out", HeldOutConfig).tokens

@@ -23,7 +23,6 @@ from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.model import checkpoint
 from lpcsm.model.language_model import count_parameters
-from lpcsm.model.splitting import with_levels
 from lpcsm.nested.continual import arm_model, list_arms, with_replay
 from lpcsm.ops.delta import delta_rule
 from lpcsm.tasks import adapt
@@ -62,11 +61,11 @@ def document(length=30):
 @pytest.mark.parametrize("variant", ["full", "transformer", "chained"])
 def test_new_levels_change_neither_the_logits_nor_the_size(variant):
     model, tokens = random_model(VARIANTS[variant]), random_tokens()
-    split = with_levels(model, (32, 64) if variant == "chained" else (32, 64, 96, None, 32))
+    split = model.with_levels((32, 64) if variant == "chained" else (32, 64, 96, None, 32))
     assert_close(split(tokens).logits, model(tokens).logits)
     assert 0 <= count_parameters(split) - count_parameters(model) <= 10  # A share for each level.
     with pytest.raises(InputError, match="periods"):
-        with_levels(split, [None] * 3)
+        split.with_levels([None] * 3)
 
 
 @pytest.mark.parametrize("matrices", ["muon", "adamw"])
@@ -218,7 +217,7 @@ def test_the_stage_picks_its_rate_on_development_text_and_may_not_adapt(rates, c
 @pytest.mark.parametrize("changes", [{"sparse_control": False}, VARIANTS["transformer"]])
 def test_training_through_the_updates_takes_the_true_gradient(changes):
     """Against finite differences, so without the parts whose gradients are straight-through."""
-    model, tokens = with_levels(random_model(changes), [None] * 3), random_tokens(length=15)
+    model, tokens = random_model(changes).with_levels([None] * 3), random_tokens(length=15)
     objective = Objective(model, LossWeights(), ADAPT)
     start = parameters_to_vector(model.parameters()).detach()
     direction = torch.randn_like(start)

@@ -68,8 +68,7 @@ def test_bad_sampling_is_refused_at_once(model, bad):
 
 
 def test_a_stream_of_lines_gives_the_tokens_of_the_whole_text(tokenizer, monkeypatch):
-    short = tokenizer_module.PASSAGE.pattern.replace("50000", "40")
-    monkeypatch.setattr(tokenizer_module, "PASSAGE", re.compile(short, re.DOTALL))
+    monkeypatch.setattr(tokenizer_module, "PASSAGE_CHARACTERS", 40)
     text = prose()[3] + "\n\n    x² =  1\t \n" + prose()[9]
     for lines in ([text], text.splitlines(keepends=True)):
         assert list(tokenizer.encode_stream(lines)) == tokenizer.encode(text)

@@ -5,10 +5,9 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
-from samples import TINY, VARIANTS, prose, random_model
+from samples import VARIANTS, prose, random_model
 
 from lpcsm.config.probe import Condition, ProbeConfig
-from lpcsm.recall import probe
 from lpcsm.recall.probe import run_probe
 from lpcsm.recall.prompts import Cell, build_prompts
 from lpcsm.recall.values import CODE_SYMBOLS as SYMBOLS
@@ -24,14 +23,16 @@ def text(tokenizer):
 class Copier:
     """Completes a question from the last statement about its name, if within `reach` tokens."""
 
-    device, config, trained_length = torch.device("cpu"), TINY, 64
-    attention_reach, window, has_bounded_state = 10, 10, True
+    device, trained_length, attention_reach, window = torch.device("cpu"), 64, 10, 10
 
     def __init__(self, tokenizer, reach):
-        self.tokenizer, self.reach = tokenizer, reach
+        self.tokenizer, self.end, self.reach = tokenizer, tokenizer.end, reach
 
-    def start(self, length):
-        return None
+    def rows_at_once(self, length):
+        return 100
+
+    def read(self, context, following):
+        return self(context, None).state
 
     def __call__(self, tokens, state):
         seen = torch.cat([state.seen, tokens], 1) if state else tokens
@@ -78,8 +79,8 @@ def test_scores_do_not_depend_on_how_prompts_are_cut_up(tokenizer, text, variant
     model.tokenizer = tokenizer
     (whole,) = run_probe(model, text, config)
     monkeypatch.setitem(PIECE_TOKENS, "cpu", 50)
-    monkeypatch.setattr(probe, "CACHED_TOKENS", 250)
-    monkeypatch.setattr(probe, "TABLED_TOKENS", 250)
+    monkeypatch.setattr("lpcsm.model.language_model.CACHED_TOKENS", 250)
+    monkeypatch.setattr("lpcsm.model.language_model.TABLED_TOKENS", 250)
     assert run_probe(model, text, config) == [pytest.approx(whole)]
 
 

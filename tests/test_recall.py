@@ -114,7 +114,7 @@ def test_training_has_many_shapes_and_none_of_the_unseen_wordings():
 def test_loss_by_position_scores_the_openings_of_long_documents():
     documents = [np.random.default_rng(size).integers(2, 20, size) for size in (50, 40, 41, 90)]
     tokens = np.concatenate([[*document, END] for document in documents])
-    openings = document_openings(tokens, length=40, count=2)
+    openings = document_openings(tokens, length=40, count=2, end=END)
     assert np.array_equal(openings, [documents[0][:41], documents[2]])
     model = random_model()
     losses = measure(model, np.array(openings))["loss"]

@@ -92,7 +92,7 @@ def test_losses_in_training_and_scoring_are_those_of_the_logits():
 def test_a_rows_past_is_what_its_own_document_has_before_it():
     tokens = np.arange(VOCABULARY, 2000)
     tokens[[300, 310, 1500]] = END
-    batch = TextBatches(tokens, 150, 8, [0], with_past=True)(0)
+    batch = TextBatches(tokens, 150, 8, [0], end=END)(0)
     for row, past in zip(batch.tokens, batch.past, strict=True):
         start = row[1] - 1 - VOCABULARY if row[0] == END else row[0] - VOCABULARY
         opening = max(first for first in (0, 301, 311, 1501) if first <= start)
@@ -110,7 +110,7 @@ def test_trained_on_short_rows_it_recalls_far_beyond_them_and_nothing_once_wiped
         LanguageModel(config, len(tokenizer)),
         np.array(tokenizer.encode("".join(prose()))),
     )
-    model.tokenizer, rows = tokenizer, TextBatches(text[:-9000], 4, 160, [0], with_past=True)
+    model.tokenizer, rows = tokenizer, TextBatches(text[:-9000], 4, 160, [0], end=END)
     batches = EpisodeBatches(rows, tokenizer, Episodes(max_identifiers=3), 8, 300)
     step = Step(model, OptimizerConfig(adamw_lr_scale=1), LossWeights(), Runtime(), 640)
     for index in range(300):

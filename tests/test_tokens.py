@@ -53,7 +53,7 @@ def test_long_documents_are_learned_from_and_training_repeats(tokenizer):
     passages = list(sample_passages([document], 1))
     assert "".join(passages) == document
     assert max(len(passage.encode()) for passage in passages) <= 4192
-    assert train_tokenizer(sample_passages(prose(), 1), 400).proto == tokenizer.proto
+    assert train_tokenizer(sample_passages(prose(), 1), 400).stored == tokenizer.stored
 
 
 @pytest.mark.parametrize("vocabulary", [320, 1024])

@@ -11,7 +11,7 @@ data:
   split: {held_out_share: 0.1, development_share: 0.1, seed: 0}
   max_epochs: 2  # A stage that would read its corpus more often than this is refused.
 
-tokenizer:
+tokenizer:  # Or an existing one: a sentencepiece file, or a Hugging Face name or folder.
   vocabulary: 1024
   sample_megabytes: 4
 
@@ -156,6 +156,7 @@ cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
     continual: [full]
     reading: [full, window_only]  # Their stage A models get test-time training on mathematics.
     meta: []  # These are first trained through such updates, beside a control.
+    pretrained: []  # Of references.models: these get test-time training with CMS levels.
   tradeoff:  # A linear memory; its periods count inputs, and the cadence's count steps.
     seeds: 20
     periods: [1, 5, 20, 60, 150, 300]
@@ -174,6 +175,18 @@ cms:  # Nested Learning's Continuum Memory System. Periods count tokens.
     development_documents: 4
     periods: [[64], [64, 256, 1024]]  # An arm each.
   meta: {periods: [64, 256, 1024], rate: 0.03}
+  pretrained:  # As `reading`, in the pretrained model's own tokens.
+    corpus: long
+    length: 8192
+    documents: 12
+    rate: tune
+    rates: [0.00003, 0.00006, 0.00012, 0.00024]
+    development_documents: 3
+    periods: [[512], [512, 1024, 2048]]
+
+references:  # Hugging Face models, to stand in the report by bits per byte and recall.
+  models: {}  # NAME: its name on the Hub or its folder, as in gpt2: openai-community/gpt2
+  probe: {prompts: 20, gaps: [4, 128, 512, 1024]}
 
 tasks:  # Further evaluations, run on every seed of these models.
   stages: [a]

@@ -9,6 +9,8 @@ from pathlib import Path
 from lpcsm.errors import exit_with_message
 
 SOURCE = "a file, folder, glob or Hub source; or general, math or long, for their held-out text"
+CHECKPOINT = "such as data/models/c/full-0.safetensors"
+ANY_MODEL = f"{CHECKPOINT}; or a Hugging Face model's name or folder"
 
 
 def positive(text: str) -> int:
@@ -73,11 +75,9 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
 
 
 def _model_commands(command: Callable[[str, str], Parser]) -> None:
-    def with_model(name: str, summary: str) -> Parser:
+    def with_model(name: str, summary: str, takes: str = CHECKPOINT) -> Parser:
         parser = command(name, summary)
-        parser.add_argument(
-            "checkpoint", type=Path, help="such as data/models/c/full-0.safetensors"
-        )
+        parser.add_argument("checkpoint", help=takes)
         parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
         parser.add_argument("--threads", type=positive, help="default: one for each core")
         return parser
@@ -99,7 +99,7 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     generate.add_argument("--top-p", type=float, default=0.95)
     generate.add_argument("--seed", type=int)
 
-    score = with_precision(with_model("eval", "loss and bits per byte on any text"))
+    score = with_precision(with_model("eval", "loss and bits per byte on any text", ANY_MODEL))
     score.add_argument("source", help=SOURCE)
     score.add_argument("--text-field", default="text", help="in records and tables")
     score.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
@@ -111,7 +111,8 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     )
     score.add_argument("--json", dest="as_json", action="store_true")
 
-    probe = with_precision(with_model("probe", "state identifiers, and ask for them after a gap"))
+    probe = with_model("probe", "state identifiers, and ask for them after a gap", ANY_MODEL)
+    with_precision(probe)
     probe.add_argument("--gaps", nargs="+", type=positive, metavar="TOKENS")
     probe.add_argument("--identifiers", nargs="+", type=positive, default=[1], metavar="COUNT")
     conditions = ["wiped", "reassigned", "number", "word", "letters", "mixed"]

@@ -17,6 +17,7 @@ MEMO = SCRATCH / "code.hashes"  # Parsing every file takes longer than a study w
 # These watch, guard or find a stage's work, and compute no part of any result.
 WITHOUT_EFFECT = (
     "lpcsm/code_hashes.py",
+    "lpcsm/origin.py",
     "lpcsm/processes.py",
     "lpcsm/tracking/",
     "lpcsm/usage.py",

@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lpcsm.origin import origin
+
 BASE = "full"  # The variant that the claims are about.
 FIXED_ARM = "full_fixed"  # Its stage B with a fixed sparse ratio.
 SHORT_ROWS_ARM = "full_short_rows"  # Its stage C with every row cut in two.
 CONTROL_ARMS = (FIXED_ARM, SHORT_ROWS_ARM)
 SHORT_A = "a_short"  # Stage A again, from scratch on a fraction of its budget.
+
+PRETRAINED = "pretrained"  # In place of a stage, for the models of `references`.
 
 META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named VARIANT_ARM.
 
@@ -84,7 +88,7 @@ class Run(NamedTuple):
         """What heads a result file of this run, and describes it in MLflow."""
         name = self.name if kind in ("train", self.stage) else f"{kind}/{self.name}"
         head = {"format": RESULT_FORMAT, "name": name, "kind": kind, "fingerprint": fingerprint}
-        return head | self._asdict() | {"params": self._asdict() | params}
+        return head | self._asdict() | {"origin": origin(), "params": self._asdict() | params}
 
 
 TRADEOFF = Run("cms", "linear", 0)  # Names the one result that is about no language model.

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from lpcsm.config.grid import Ablation, CmsGrid, Subgrid, Tasks
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import FIXED_ARM, META_ARMS, SHORT_A, SHORT_ROWS_ARM, TRADEOFF, Run
+from lpcsm.layout import FIXED_ARM, META_ARMS, PRETRAINED, SHORT_A, SHORT_ROWS_ARM, TRADEOFF, Run
 
 Result = dict[str, Any]
 Results = dict[str, list[Result]]
-"""By kind: tune, train, probe, far, continual, adapt, tradeoff, and each task's name."""
+"""By kind: `train`, each key of `SHAPES`, and each task's name."""
 
 
 class Shape(NamedTuple):
@@ -22,13 +22,17 @@ class Shape(NamedTuple):
 
 RUN_KEYS = ["stage", "variant", "seed"]
 RUN_MEASURES = ["val_loss", "bits_per_byte", "tokens_per_second"]
+PROBED = Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"])
 SHAPES = {
     "tune": Shape(["setting", "value"], ["development_loss"]),
-    "probe": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
-    "far": Shape(["condition", "identifiers", "gap"], ["key_ce", "control_ce", "exact_match"]),
+    "probe": PROBED,
+    "far": PROBED,
     "continual": Shape(["arm", "lr"], ["general_loss", "math_loss"]),
     "adapt": Shape(["periods", "position"], ["loss"]),
     "tradeoff": Shape(["slowed_by", "factor"], ["forgetting", "second_error"]),
+    "reference": Shape(["corpus"], ["bits_per_byte"]),
+    "reference_probe": PROBED,
+    "reference_cms": Shape(["periods", "document"], ["loss"]),
 }
 
 
@@ -38,7 +42,7 @@ def shape_of(result: Result) -> Shape:
 
 
 def list_runs(
-    ablation: Ablation, recall: Subgrid, cms: CmsGrid, tasks: Tasks
+    ablation: Ablation, recall: Subgrid, cms: CmsGrid, tasks: Tasks, references: Iterable[str]
 ) -> dict[str, list[Run]]:
     """The runs that have a result of each kind."""
 
@@ -61,6 +65,9 @@ def list_runs(
         "continual": runs("continual", cms.continual),
         "adapt": runs("a", cms.reading) + meta,
         "tradeoff": [TRADEOFF] * len(cms.tradeoff),
+        "reference": runs(PRETRAINED, references, [0]),
+        "reference_probe": runs(PRETRAINED, references, [0]),
+        "reference_cms": runs(PRETRAINED, cms.pretrained, [0]),
     } | {name: [r for s in tasks.stages for r in runs(s, tasks.variants)] for name in tasks.use}
 
 

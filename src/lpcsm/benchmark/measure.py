@@ -16,6 +16,7 @@ import torch
 from lpcsm.config.study import Study
 from lpcsm.data.batches import PAST_ROWS, Batch
 from lpcsm.evaluation.self_check import scoring_paths
+from lpcsm.hf.named_tokenizer import vocabulary_of
 from lpcsm.inference.decoding import (
     GraphedDecoder,
     proven_decoder,
@@ -76,15 +77,15 @@ def measure_training(case: Case) -> dict[str, Any]:
     if case.model in LIBRARY_MODELS:
         step = build_step(case, device)
     step.use(paths)
-    batch = random_batch(case.rows, case.length, study.tokenizer.vocabulary)
+    batch = random_batch(case.rows, case.length, vocabulary_of(study.tokenizer))
     if step.model.config.table_choice:
-        past = random_batch(case.rows, PAST_ROWS * case.length, study.tokenizer.vocabulary)
+        past = random_batch(case.rows, PAST_ROWS * case.length, vocabulary_of(study.tokenizer))
         batch = batch._replace(past=past.tokens)
     timed(lambda: step(batch, 1e-4), device, warm_ups := 1 + EAGER_CALLS * paths.cuda_graph)
     start_up = time.perf_counter() - began
     seconds = median(timed(lambda: step(batch, 1e-4), device, MIN_CALLS, case.seconds))
     memory, rate = _peak_bytes(device) - idle, batch.weights.size / seconds
-    flops = 3 * forward_flops(step.model.config, study.tokenizer.vocabulary, case.length)
+    flops = 3 * forward_flops(step.model.config, vocabulary_of(study.tokenizer), case.length)
     with paths.applied():
         peak = _peak_flops(device)
     return {
@@ -109,7 +110,7 @@ def measure_generation(case: Case) -> dict[str, Any]:
         model = _build(case).to(device, torch.bfloat16 if paths.bfloat16 else torch.float32)
     elif paths.bfloat16:
         model = with_bfloat16_matrices(model)
-    prompt = torch.randint(case.study.tokenizer.vocabulary, (1, case.length), device=device)
+    prompt = torch.randint(vocabulary_of(case.study.tokenizer), (1, case.length), device=device)
     rows, state = prompt.new_zeros(case.sequences), cast(Any, None)
     tokens = prompt[rows, -1:]
 
@@ -156,7 +157,7 @@ def trial_of(step: Step, case: Case) -> Trial:
 
 
 def _build(case: Case) -> LanguageModel:
-    study, vocabulary = case.study, case.study.tokenizer.vocabulary
+    study, vocabulary = case.study, vocabulary_of(case.study.tokenizer)
     config = match_size(study.variant(case.variant), study.variant(BASE))
     torch.manual_seed(0)
     if case.model not in LIBRARY_MODELS:

@@ -2,7 +2,6 @@
 
 import json
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from lpcsm.commands.inputs import open_documents, open_model
@@ -11,7 +10,7 @@ from lpcsm.runtime.device import explain_memory
 
 
 def run(
-    checkpoint: Path,
+    checkpoint: str,
     device: str,
     threads: int | None,
     source: str,

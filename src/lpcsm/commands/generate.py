@@ -8,7 +8,7 @@ from lpcsm.inference.generation import generate
 
 
 def run(
-    checkpoint: Path,
+    checkpoint: str,
     device: str,
     threads: int | None,
     text: str,

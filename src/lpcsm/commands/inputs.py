@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from lpcsm.commands.root import find_study
 from lpcsm.config.base import validate
@@ -16,12 +17,11 @@ from lpcsm.data.documents import read_documents
 from lpcsm.errors import InputError
 from lpcsm.inference.loading import load
 from lpcsm.layout import corpus_folder
-from lpcsm.model.language_model import LanguageModel
 from lpcsm.runtime.cores import usable_cores
 from lpcsm.runtime.device import choose_device
 
 
-def open_model(checkpoint: Path, device: str, threads: int | None) -> LanguageModel:
+def open_model(checkpoint: str, device: str, threads: int | None) -> Any:
     runtime = validate(Runtime, {"device": device, "threads": threads or usable_cores()})
     return load(checkpoint, choose_device(runtime))
 

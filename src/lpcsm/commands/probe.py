@@ -1,7 +1,6 @@
 """`lpcsm probe`."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 from lpcsm.commands.inputs import open_documents, open_model
@@ -12,7 +11,7 @@ from lpcsm.runtime.device import explain_memory
 
 
 def run(
-    checkpoint: Path, device: str, threads: int | None, filler: str, as_json: bool, **asked: Any
+    checkpoint: str, device: str, threads: int | None, filler: str, as_json: bool, **asked: Any
 ) -> None:
     model = open_model(checkpoint, device, threads)
     with explain_memory("Try shorter --gaps"):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, PlainValidator
 
 from lpcsm.config.base import Count, Natural, Positive, Section, Seed
 
@@ -39,3 +39,11 @@ class TokenizerConfig(Section):
     # 256 bytes, 3 special tokens, and room for an alphabet.
     vocabulary: Annotated[Count, Field(ge=320, le=1_000_000)]
     sample_megabytes: Positive
+
+
+def _name_or_settings(value: object) -> "str | TokenizerConfig":
+    return value if isinstance(value, str) and value else TokenizerConfig.model_validate(value)
+
+
+TokenizerChoice = Annotated[TokenizerConfig | str, PlainValidator(_name_or_settings)]
+"""The settings of one to train, or the file, folder or Hub name of an existing one."""

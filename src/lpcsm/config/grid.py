@@ -52,6 +52,7 @@ class CmsGrid(Section):
 
     reading: Names
     meta: Names
+    pretrained: Names  # These are of `references.models`.
     continual: Annotated[list[Literal["full"]], Field(max_length=1)]
     tradeoff: Annotated[
         list[Literal["linear"]], Field(max_length=1)

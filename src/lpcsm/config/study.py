@@ -13,12 +13,13 @@ from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import Section, read_yaml, validate
 from lpcsm.config.claims import Hypothesis
 from lpcsm.config.cms import Continual, Tradeoff
-from lpcsm.config.data import Data, TokenizerConfig
+from lpcsm.config.data import Data, TokenizerChoice
 from lpcsm.config.episodes import Episodes
 from lpcsm.config.grid import Ablation, CmsGrid, Name, Subgrid, Tasks
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import Positions, ProbeConfig
 from lpcsm.config.reading import Reading
+from lpcsm.config.references import PretrainedReading, References
 from lpcsm.config.runtime import Runtime
 from lpcsm.config.tracking import Resume, Tracking
 from lpcsm.config.train import Budget, HeldOutConfig, LossWeights, OptimizerConfig
@@ -54,11 +55,12 @@ class Cms(Section):
     continual: Continual
     reading: Reading
     meta: Adaptation
+    pretrained: PretrainedReading
 
 
 class Study(Section):
     data: Data
-    tokenizer: TokenizerConfig
+    tokenizer: TokenizerChoice
     model: ModelConfig
     ablation: Ablation
     train: Budgets
@@ -69,6 +71,7 @@ class Study(Section):
     probe: ProbeConfig
     recall: Recall
     cms: Cms
+    references: References
     tasks: Tasks
     claims: dict[Name, Hypothesis]
     verdicts: Verdicts
@@ -94,7 +97,8 @@ class Study(Section):
 
     @property
     def runs(self) -> dict[str, list[Run]]:
-        return list_runs(self.ablation, self.recall.grid, self.cms.grid, self.tasks)
+        grids = self.ablation, self.recall.grid, self.cms.grid, self.tasks
+        return list_runs(*grids, self.references.models)
 
     @model_validator(mode="after")
     def _grids_agree(self) -> Self:
@@ -110,6 +114,10 @@ class Study(Section):
         if unknown := [n for n in self.recall.grid.far if n not in self.recall.grid.variants]:
             raise ValueError(
                 f"recall.grid.far lists {unknown[0]}, which recall.grid.variants lacks"
+            )
+        if unknown := [name for name in cms.pretrained if name not in self.references.models]:
+            raise ValueError(
+                f"cms.grid.pretrained lists {unknown[0]}, which references.models lacks"
             )
         weighted = self.recall.episodes.answer_weight_by_variant
         subsets: list[tuple[str, Iterable[object], str, Container[object]]] = [
@@ -138,6 +146,7 @@ class Study(Section):
             "runs",
             "claims",
             "curve",
+            "finetune",
             "val_loss",
             "recall",
             "verdicts",

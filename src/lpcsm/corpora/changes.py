@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from lpcsm.config.data import Corpus
 from lpcsm.corpora import hub
 from lpcsm.corpora.sources import PACKAGES, list_source
 from lpcsm.files import read_json, write_json
+from lpcsm.hf.names import local_path
 
 SETTLED_SECONDS = 2  # A file changed more recently could change again within the clock's tick.
 
@@ -19,9 +21,22 @@ def describe(corpus: Corpus, memo: Path) -> dict[str, object]:
         return {"version": metadata.version(PACKAGES[corpus.source])}
     if corpus.source.startswith("hf:"):
         return {"revision": hub.parse(corpus.source)["revision"]}
-    listing, known = list_source(corpus), read_json(memo) if memo.exists() else {}
-    hashes, settled = {}, {}
-    for location in dict.fromkeys(file.location for file in listing.files):
+    listing = list_source(corpus)
+    locations = dict.fromkeys(file.location for file in listing.files)
+    return {"files": _hash_files(locations, memo), "left_out": listing.left_out}
+
+
+def describe_named(name: str, memo: Path) -> dict[str, object]:
+    """The same for an existing model or tokenizer. On the Hub, its name has to stand for it."""
+    if (path := local_path(name)) is None:
+        return {"name": name}
+    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+    return {"files": _hash_files(map(str, files), memo)}
+
+
+def _hash_files(locations: Iterable[str], memo: Path) -> dict[str, str]:
+    known, hashes, settled = read_json(memo) if memo.exists() else {}, {}, {}
+    for location in locations:
         status = Path(location).stat()
         # No program can set a file's change time, as it can the modification time.
         stamp = (
@@ -33,7 +48,7 @@ def describe(corpus: Corpus, memo: Path) -> dict[str, object]:
             settled[stamp] = hashes[location]
     if settled != known:
         write_json(memo, settled)
-    return {"files": hashes, "left_out": listing.left_out}
+    return hashes
 
 
 def _hash(location: str) -> str:

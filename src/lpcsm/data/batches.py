@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lpcsm.data.token_files import Tokens
-from lpcsm.data.tokenizer import END
 
 PAST_ROWS = 16  # The length of a row's past, in rows.
 
@@ -48,9 +47,10 @@ class TextBatches:
     """Shuffled rows of a token file. No row comes twice before every row has come once."""
 
     def __init__(
-        self, tokens: Tokens, rows: int, length: int, seed: list[int], with_past: bool = False
+        self, tokens: Tokens, rows: int, length: int, seed: list[int], end: int | None = None
     ) -> None:
-        self.with_past = with_past
+        """Given the `end` token, each row comes with its past, which a table needs."""
+        self.end = end
         self.tokens, self.rows, self.length, self.seed = tokens, rows, length, seed
         self.available = count_rows(tokens, length)
         self._epoch, self._order = -1, np.empty(0, np.int64)
@@ -58,7 +58,7 @@ class TextBatches:
     def __call__(self, step: int) -> Batch:
         rows = np.array([self._row(step * self.rows + index) for index in range(self.rows)])
         weights = np.ones((self.rows, self.length), np.float32)
-        past = np.stack([self._past(row * self.length) for row in rows]) if self.with_past else None
+        past = None if self.end is None else np.stack([self._past(r * self.length) for r in rows])
         return Batch(cut_rows(self.tokens, rows, self.length), weights, past)
 
     def in_halves(self, step: int) -> Batch:
@@ -66,9 +66,9 @@ class TextBatches:
 
     def _past(self, start: int) -> NDArray[np.int64]:
         """What the row's own document has before it, after as many end tokens as fill the room."""
-        past = np.full(PAST_ROWS * self.length, END)
+        past = np.full(PAST_ROWS * self.length, self.end)
         text = self.tokens[max(0, start - len(past)) : start]
-        text = text[np.flatnonzero(text == END).max(initial=-1) + 1 :]
+        text = text[np.flatnonzero(text == self.end).max(initial=-1) + 1 :]
         past[len(past) - len(text) :] = text
         return past
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lpcsm.data.tokenizer import END, Tokenizer
+from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.files import read_json
 
 Tokens = NDArray[np.integer[Any]]
@@ -23,7 +23,7 @@ def write_tokens(documents: Iterable[str], tokenizer: Tokenizer, path: Path) -> 
     with path.open("wb") as file:
         for group in _groups(documents):
             for ids in tokenizer.encode_many(group):
-                tokens = np.array([*ids, END], TOKEN)
+                tokens = np.array([*ids, tokenizer.end], TOKEN)
                 file.write(tokens.tobytes())
                 np.add.at(counts, tokens, 1)
     return counts

@@ -1,55 +1,52 @@
-"""A sentencepiece tokenizer that gives back any text exactly."""
+"""What every tokenizer offers, whichever library made it."""
 
 import codecs
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from sentencepiece import SentencePieceProcessor
 
-from lpcsm.data.text import encodable
-
-END = 1  # The token after every document. No text encodes to it.
-SPACE_MARK = "\u2581"  # sentencepiece's own spelling of a space, which texts may hold as well.
-# Ends where a word does, as no token spans that place; failing that, anywhere.
-PASSAGE = re.compile(r".{1,50000}\Z|.{0,50000}[^ \n](?=[ \n])|.{1,50000}", re.DOTALL)
+END = 1  # The end token of the tokenizers that we train.
+PASSAGE_CHARACTERS = 8192
+# A passage ends where a word does, as no token spans that place; failing that, anywhere.
+PASSAGE = re.compile(r".*\S(?= )|.*\S(?=\n)|.+", re.DOTALL)
 
 
-class Tokenizer:
-    def __init__(self, proto: bytes) -> None:
-        self.proto = proto
-        self._processor = SentencePieceProcessor(model_proto=proto)
-        self._space_mark = [
-            self._processor.piece_to_id(f"<0x{b:02X}>") for b in SPACE_MARK.encode()
-        ]
-
-    @classmethod
-    def load(cls, path: Path) -> "Tokenizer":
-        return cls(path.read_bytes())
+class Tokenizer(ABC):
+    stored: bytes  # As a checkpoint holds it.
+    end: int  # The token after every document. No text encodes to it.
+    pieces: list[str]  # Each token, as its library spells it.
 
     def __len__(self) -> int:
-        return len(self._processor)
+        return len(self.pieces)
 
+    @abstractmethod
     def encode(self, text: str) -> list[int]:
-        first, *rest = encodable(text).split(SPACE_MARK)
-        ids: list[int] = self._processor.encode(first)
-        for part in rest:
-            ids += self._space_mark + self._processor.encode(part)
-        return ids
+        """A whole text, with no special token."""
 
+    @abstractmethod
     def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
         """`encode` for each text, on all cores."""
-        encoded = zip(texts, self._processor.encode(list(map(encodable, texts))), strict=True)
-        return [self.encode(text) if SPACE_MARK in text else ids for text, ids in encoded]
+
+    @abstractmethod
+    def _bytes_of(self, token: int) -> bytes:
+        """What a token adds to a text that has begun. A special one adds nothing."""
+
+    def encode_within(self, text: str) -> list[int]:
+        """A text that follows another, and so gets no space put before it."""
+        for anchor in "0a." if self._adds_space else "":
+            before, together = self.encode(anchor), self.encode(anchor + text)
+            if together[: len(before)] == before:
+                return together[len(before) :]
+        return self.encode(text)
 
     def encode_stream(self, lines: Iterable[str]) -> Iterator[int]:
         """`encode` for the lines of one text, a little at a time."""
-        for line in lines:
-            for passage in PASSAGE.finditer(line):
-                yield from self.encode(passage[0])
+        for index, passage in enumerate(_passages(lines)):
+            yield from self.encode_within(passage) if index else self.encode(passage)
 
     def decode_stream(self, ids: Iterable[int]) -> Iterator[str]:
         """The text that each token completes: a character may take several."""
@@ -58,11 +55,7 @@ class Tokenizer:
         yield decoder.decode(b"", final=True)
 
     def decode(self, ids: Iterable[int]) -> str:
-        return "".join(self.decode_stream(ids))
-
-    @cached_property
-    def pieces(self) -> list[str]:
-        return self._processor.id_to_piece(list(range(len(self))))
+        return "".join(self.decode_stream(ids)).removeprefix(" " * self._adds_space)
 
     @cached_property
     def token_bytes(self) -> list[bytes]:
@@ -72,10 +65,20 @@ class Tokenizer:
     def byte_lengths(self) -> NDArray[np.int64]:
         return np.array([len(piece) for piece in self.token_bytes])
 
-    def _bytes_of(self, token: int) -> bytes:
-        piece = self.pieces[token]
-        if self._processor.is_byte(token):
-            return bytes.fromhex(piece[3:5])
-        if self._processor.is_control(token) or self._processor.is_unknown(token):
-            return b""
-        return piece.replace(SPACE_MARK, " ").encode()
+    @cached_property
+    def _adds_space(self) -> bool:
+        """Many tokenizers spell a text's first word as they would any other, after a space."""
+        return b"".join(map(self._bytes_of, self.encode("a"))).startswith(b" ")
+
+
+def _passages(lines: Iterable[str]) -> Iterator[str]:
+    text = ""
+    for line in lines:
+        text, start = text + line, 0
+        while len(text) - start > PASSAGE_CHARACTERS:
+            passage = PASSAGE.match(text, start, start + PASSAGE_CHARACTERS)
+            assert passage is not None
+            yield passage[0]
+            start = passage.end()
+        text = text[start:]
+    yield text

@@ -9,6 +9,7 @@ import numpy as np
 from sentencepiece import SentencePieceTrainer
 
 from lpcsm.data.tokenizer import END, Tokenizer
+from lpcsm.data.tokenizer_kinds import SentencePiece
 from lpcsm.errors import InputError
 
 # sentencepiece silently skips a text of over 4,192 bytes; 1,000 characters are at most 4,000.
@@ -72,4 +73,4 @@ def train_tokenizer(passages: Iterable[str], vocabulary: int) -> Tokenizer:
             f"tokenizer.vocabulary: {vocabulary} tokens do not suit this text. {reason} "
             "More text would allow more: see tokenizer.sample_megabytes and data.general.megabytes"
         ) from None
-    return Tokenizer(proto.getvalue())
+    return SentencePiece(proto.getvalue())

@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from lpcsm.data.token_files import Tokens
-from lpcsm.data.tokenizer import END
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
@@ -12,9 +11,9 @@ from lpcsm.runtime.fast_paths import autocast
 FIRST_BIN = 16
 
 
-def document_openings(tokens: Tokens, length: int, count: int) -> list[Tokens]:
+def document_openings(tokens: Tokens, length: int, count: int, end: int) -> list[Tokens]:
     """The first `length + 1` tokens of up to `count` documents that have so many."""
-    ends = np.flatnonzero(tokens == END)
+    ends = np.flatnonzero(tokens == end)
     starts = np.concatenate([[0], ends[:-1] + 1])
     long_enough = starts[ends - starts > length][:count]
     return [np.asarray(tokens[start : start + length + 1], np.int64) for start in long_enough]

@@ -40,7 +40,7 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
         network = ModelConfig(**config.network)
         config.update({"hidden_size": network.width, "num_hidden_layers": network.blocks})
         super().__init__(config)
-        self.model = LanguageModel(network, config.vocab_size)
+        self.model = LanguageModel(network, config.vocab_size, config.eos_token_id)
         self.post_init()
 
     @can_return_tuple
@@ -83,7 +83,7 @@ class LpcsmForCausalLM(PreTrainedModel, GenerationMixin):
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
         logits = logits_at(kept, layers[-1], self.model.embedding, copies)
         if use_stop_head:
-            logits = ending_where_due(logits, stops[:, kept])
+            logits = ending_where_due(logits, stops[:, kept], self.model.end)
         loss = None
         if labels is not None:
             # Neither padding nor a row's first token is a target, as in a run of the row alone.

@@ -1,4 +1,4 @@
-"""A `transformers` tokenizer that gives the very ids of ours."""
+"""A `transformers` tokenizer that gives the very ids of a sentencepiece one of ours."""
 
 from itertools import chain
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import PreTrainedTokenizer
 
-from lpcsm.data.tokenizer import END, Tokenizer
+from lpcsm.data.tokenizer_kinds import SentencePiece
 
 FILE = "tokenizer.model"
 
@@ -16,9 +16,9 @@ class LpcsmTokenizer(PreTrainedTokenizer):
     model_input_names = ["input_ids", "attention_mask"]  # noqa: RUF012
 
     def __init__(self, vocab_file: str, **settings: Any) -> None:
-        self.ours = Tokenizer.load(Path(vocab_file))
+        self.ours = SentencePiece(Path(vocab_file).read_bytes())
         self.ids = {piece: token for token, piece in enumerate(self.ours.pieces)}
-        end = self.ours.pieces[END]
+        end = self.ours.pieces[self.ours.end]
         # Text that spells the end token is text, as it is in training.
         usual = {"eos_token": end, "pad_token": end, "split_special_tokens": True}
         super().__init__(**usual | settings)
@@ -41,13 +41,13 @@ class LpcsmTokenizer(PreTrainedTokenizer):
 
     def convert_tokens_to_string(self, tokens: list[str]) -> str:
         """The end token is spelled out, as tools use its text to stop generating."""
-        end = self.ours.pieces[END]
-        spelled = (self.ours.encode(end) if token == end else [self.ids[token]] for token in tokens)
+        end = self.ours.pieces[self.ours.end]
+        spelled = (self.ours.encode_within(x) if x == end else [self.ids[x]] for x in tokens)
         return self.ours.decode(chain.from_iterable(spelled))
 
     def save_vocabulary(
         self, save_directory: str, filename_prefix: str | None = None
     ) -> tuple[str]:
         path = Path(save_directory) / "-".join(filter(None, [filename_prefix, FILE]))
-        path.write_bytes(self.ours.proto)
+        path.write_bytes(self.ours.stored)
         return (str(path),)

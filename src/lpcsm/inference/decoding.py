@@ -7,7 +7,6 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from lpcsm.data.tokenizer import END
 from lpcsm.evaluation.self_check import relative_error
 from lpcsm.model.block import Block
 from lpcsm.model.language_model import LanguageModel
@@ -22,17 +21,17 @@ ROOM = 2048  # Tokens for which full attention's cache has space, before it is c
 WARM_UP_CHUNKS = 2  # Each place in a chunk has its own graph, which is run once and then captured.
 
 
-def next_logits(output: Output) -> Tensor:
+def next_logits(output: Output, end: int) -> Tensor:
     """[batch, vocabulary]."""
     logits = widen(logits_at(-1, output.hidden, output.embedding, output.copies))
     if output.stop_logits is None:
         return logits
-    return ending_where_due(logits, output.stop_logits[:, -1])
+    return ending_where_due(logits, output.stop_logits[:, -1], end)
 
 
-def ending_where_due(logits: Tensor, stop_logits: Tensor) -> Tensor:
+def ending_where_due(logits: Tensor, stop_logits: Tensor, end: int) -> Tensor:
     """Where the stop head finds an end likelier than not, it is certain."""
-    is_text = torch.arange(logits.shape[-1], device=logits.device) != END
+    is_text = torch.arange(logits.shape[-1], device=logits.device) != end
     return logits.masked_fill((stop_logits[..., None] > 0) & is_text, -torch.inf)
 
 
@@ -53,7 +52,7 @@ class Decoder:
     def __call__(self, tokens: Tensor) -> Tensor:
         output = self.model(tokens, self.state)
         self.state = output.state
-        return next_logits(output)
+        return next_logits(output, self.model.end)
 
 
 class GraphedDecoder(Decoder):
@@ -94,7 +93,7 @@ class GraphedDecoder(Decoder):
         for held, new in zip(self.state.tensors, output.state.tensors, strict=True):
             if new is not held:
                 held.copy_(new)
-        return {"logits": next_logits(output)}
+        return {"logits": next_logits(output, self.model.end)}
 
 
 def _period(model: LanguageModel) -> int:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from lpcsm.data.text import normalise
-from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.inference.decoding import (
     next_logits,
@@ -15,6 +14,7 @@ from lpcsm.inference.decoding import (
     warm_up_tokens,
     with_bfloat16_matrices,
 )
+from lpcsm.inference.loading import require_ours
 from lpcsm.inference.precision import inference_paths
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.state import State
@@ -39,6 +39,7 @@ def generate(
         raise InputError(f"temperature must be 0 or more, not {temperature}")
     if not 0 < top_p <= 1:
         raise InputError(f"top-p must be above 0 and at most 1, not {top_p}")
+    require_ours(model, "generate")
     generator = torch.Generator(model.device)
     generator.manual_seed(generator.seed() if seed is None else seed % 2**64)
     paths = inference_paths(model, precision)
@@ -46,12 +47,12 @@ def generate(
 
     def chosen() -> Iterator[int]:
         state = State()
-        for piece in in_pieces(
-            torch.tensor([tokenizer.encode(normalise(prompt)) or [END]]).to(model.device)
-        ):
+        given = tokenizer.encode(normalise(prompt)) or [model.opener]
+        for piece in in_pieces(torch.tensor([given], device=model.device)):
             state = (output := model(piece, state)).state
         repaid = model.embedding.is_cuda and max_tokens > GRAPH_PAYBACK * warm_up_tokens(model)
-        decoder, logits = proven_decoder(model, repaid)(model, state), next_logits(output)
+        decoder = proven_decoder(model, repaid)(model, state)
+        logits = next_logits(output, model.end)
         while True:
             yield int(token := _choose(logits, temperature, top_p, generator))
             logits = decoder(token)
@@ -62,7 +63,7 @@ def generate(
             # Entered for each token, so that none of it holds while the caller has control.
             with torch.inference_mode(), paths.applied(), autocast(model.device):
                 token = next(stream)
-            if token == END:
+            if token == model.end:
                 return
             yield token
 

@@ -5,7 +5,6 @@ from html import escape
 import numpy as np
 
 from lpcsm.data.text import normalise
-from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.evaluation.held_out import measure
 from lpcsm.model.language_model import LanguageModel
@@ -34,7 +33,7 @@ label { margin-right: 1rem; white-space: nowrap; }
 def token_signals(model: LanguageModel, tokens: list[int]) -> dict[str, np.ndarray]:
     """A value for each token, as a mean over blocks; NaN where the model has none."""
     # Each token is read as well as predicted, so one more stands at each end.
-    measured = measure(model, np.array([[END, *tokens, END]]))
+    measured = measure(model, np.array([[model.opener, *tokens, model.end]]))
     signals = {"loss": measured.pop("loss")[0, :-1]}
     for name, values in measured.items():
         values = values.mean(0)[0]

@@ -9,15 +9,16 @@ from lpcsm.config.base import validate
 from lpcsm.config.probe import ProbeConfig
 from lpcsm.errors import InputError
 from lpcsm.inference.precision import inference_paths
-from lpcsm.inference.scoring import Text, encode_documents
-from lpcsm.model.language_model import LanguageModel
+from lpcsm.inference.scoring import Text, lines_of
+from lpcsm.model.predictor import Predictor
 from lpcsm.recall.probe import Row, run_probe
 
 MIN_FILLER_TOKENS = 1_000_000  # Read, if there are so many; shorter text is repeated.
+MAX_USUAL_LENGTH = 8192  # Pretrained models state lengths that would take days to probe.
 
 
 def probe(
-    model: LanguageModel,
+    model: Predictor,
     filler: str | Iterable[Text],
     *,
     gaps: Sequence[int] | None = None,
@@ -29,10 +30,17 @@ def probe(
     precision: str = "auto",
 ) -> list[Row]:
     """Rows as in probe.csv. By default, gaps run from 1/8 to 4 times the trained length."""
-    gaps = gaps or [max(model.trained_length, 8) * eighths // 8 for eighths in (1, 4, 8, 32)]
+    usual = min(max(model.trained_length, 8), MAX_USUAL_LENGTH)
+    gaps = gaps or [usual * eighths // 8 for eighths in (1, 4, 8, 32)]
     asked = {"gaps": gaps, "identifiers": identifiers, "conditions": conditions}
     config = validate(ProbeConfig, asked | {"prompts": prompts, "share": share, "seed": seed})
-    tokens = chain.from_iterable(encode_documents(model.tokenizer, filler))
+    return run_on_filler(model, filler, config, precision)
+
+
+def run_on_filler(
+    model: Predictor, filler: str | Iterable[Text], config: ProbeConfig, precision: str
+) -> list[Row]:
+    tokens = chain.from_iterable(map(model.tokenizer.encode_stream, lines_of(filler)))
     wanted = max(MIN_FILLER_TOKENS, 2 * max(config.gaps))
     text = np.fromiter(islice(tokens, wanted), np.int64)
     if not len(text):

@@ -9,11 +9,10 @@ from tqdm import tqdm
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.base import validate
 from lpcsm.data.text import normalise
-from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.errors import InputError
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.inference.precision import inference_paths
-from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.predictor import Predictor
 
 FIRST_PERIOD, PERIOD_RATIO = 512, 4  # Shorter periods gain more, and take longer.
 
@@ -29,15 +28,13 @@ class Score(NamedTuple):
     bytes: int
 
 
-def encode_documents(
-    tokenizer: Tokenizer, documents: str | Iterable[Text]
-) -> Iterator[Iterator[int]]:
+def lines_of(documents: str | Iterable[Text]) -> Iterator[Iterator[str]]:
     for text in [documents] if isinstance(documents, str) else documents:
-        yield tokenizer.encode_stream(map(normalise, [text] if isinstance(text, str) else text))
+        yield map(normalise, [text] if isinstance(text, str) else text)
 
 
 def evaluate(
-    model: LanguageModel,
+    model: Predictor,
     documents: str | Iterable[Text],
     *,
     adapt: bool = False,
@@ -51,19 +48,25 @@ def evaluate(
     """
     adaptation = None
     if adapt:
-        usual = [FIRST_PERIOD * PERIOD_RATIO**i for i in range(len(model.config.cms_periods))]
+        usual = [FIRST_PERIOD * PERIOD_RATIO**i for i in range(model.level_count)]
         settings = {"periods": periods or usual} | ({} if rate is None else {"rate": rate})
         adaptation = validate(Adaptation, settings)
     elif periods or rate is not None:
         raise InputError("periods and a rate have no effect unless you also ask to adapt")
-    streams = encode_documents(model.tokenizer, documents)
     total, count, size, tokens = 0.0, 0, 0, 0
+
+    def counted(line: str) -> str:
+        """Bytes are the text's own, which some tokenizers do not give back."""
+        nonlocal size
+        size += len(line.encode())
+        return line
+
+    streams = (model.tokenizer.encode_stream(map(counted, each)) for each in lines_of(documents))
     progress = tqdm(None, "eval", unit="tok", unit_scale=True, leave=False, disable=None)
     with progress, inference_paths(model, precision, adapt).applied():
         for start, piece, losses in score_documents(model, streams, adaptation, rate is None):
             total, tokens = total + float(losses.sum()), tokens + len(piece)
             count += start == 0 and len(piece) > 0
-            size += int(model.tokenizer.byte_lengths[piece].sum())
             progress.update(len(piece))
     if not tokens:
         raise InputError("there is no text to score")

@@ -9,7 +9,7 @@ from safetensors.torch import save as serialize
 
 from lpcsm.config.base import validate
 from lpcsm.config.model import ModelConfig
-from lpcsm.data.tokenizer import Tokenizer
+from lpcsm.data.tokenizer_kinds import read_tokenizer
 from lpcsm.errors import InputError
 from lpcsm.files import write_whole
 from lpcsm.model.language_model import LanguageModel
@@ -18,16 +18,17 @@ from lpcsm.model.uninitialised import uninitialised
 FORMAT = 1
 
 
-def save(model: LanguageModel, path: Path) -> None:
+def save(model: LanguageModel, path: str | Path) -> None:
+    """Write the model with its tokenizer, in place of any file that is there."""
     tensors = {name: weight.cpu() for name, weight in model.state_dict().items()}
-    tensors["tokenizer"] = torch.frombuffer(bytearray(model.tokenizer.proto), dtype=torch.uint8)
+    tensors["tokenizer"] = torch.frombuffer(bytearray(model.tokenizer.stored), dtype=torch.uint8)
     header = {
         "format": FORMAT,
         "config": model.config.model_dump(),
         "trained_length": model.trained_length,
     }
     # One metadata key: several would be written in a random order.
-    write_whole(path, serialize(tensors, {"lpcsm": json.dumps(header)}))
+    write_whole(Path(path), serialize(tensors, {"lpcsm": json.dumps(header)}))
 
 
 def load(path: str | Path, changes: dict[str, object] | None = None) -> LanguageModel:
@@ -40,10 +41,10 @@ def load(path: str | Path, changes: dict[str, object] | None = None) -> Language
         raise InputError(f"cannot read {path} as an lpcsm checkpoint: {error}") from None
     if header["format"] > FORMAT:
         raise InputError(f"{path} has format {header['format']}: open it with a newer lpcsm")
-    tokenizer = Tokenizer(tensors.pop("tokenizer").numpy().tobytes())
+    tokenizer = read_tokenizer(tensors.pop("tokenizer").numpy().tobytes())
     config = validate(ModelConfig, header["config"] | (changes or {}), "model")
     with uninitialised():
-        model = LanguageModel(config, len(tokenizer))
+        model = LanguageModel(config, len(tokenizer), tokenizer.end)
     model.load_state_dict(tensors)
     model.tokenizer, model.trained_length = tokenizer, header["trained_length"]
     return model.eval()

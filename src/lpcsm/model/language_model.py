@@ -1,33 +1,39 @@
 """Tokens in, logits out: one forward pass serves training, scoring and generation."""
 
 import math
-from typing import cast
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import Self, cast
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lpcsm.config.model import ModelConfig
-from lpcsm.data.tokenizer import Tokenizer
+from lpcsm.data.tokenizer import END
 from lpcsm.errors import InputError
 from lpcsm.model.block import Block
 from lpcsm.model.mhc import StreamEnds
 from lpcsm.model.mixers.base import Table, build
 from lpcsm.model.output import Output
 from lpcsm.model.parts import Signals
+from lpcsm.model.predictor import Predictor
+from lpcsm.model.splitting import cut_into_levels
 from lpcsm.model.state import BlockState, Place, State, locate
 from lpcsm.ops.norm import rms_norm
 from lpcsm.ops.precision import matmul_dtype
 from lpcsm.runtime.compiler import Compile, uncompiled
+from lpcsm.runtime.device import PIECE_TOKENS, in_pieces
+
+# Tokens in the texts whose states are held at once. Full attention keeps far more than a table.
+CACHED_TOKENS, TABLED_TOKENS = 2**17, 2**22
 
 
-class LanguageModel(nn.Module):
-    tokenizer: Tokenizer  # Set on every model that is trained or loaded.
-    trained_length: int  # The longest rows that it was trained on.
-
-    def __init__(self, config: ModelConfig, vocabulary: int) -> None:
+class LanguageModel(Predictor):
+    def __init__(self, config: ModelConfig, vocabulary: int, end: int = END) -> None:
         super().__init__()
         self.config, self.trained_length = config, 0
+        self.end = self.opener = end
         self.embedding = nn.Parameter(config.embedding_std * torch.randn(vocabulary, config.width))
         self.ends = StreamEnds(config) if config.mhc else None
         self.blocks = nn.ModuleList(Block(config, index) for index in range(config.blocks))
@@ -38,24 +44,44 @@ class LanguageModel(nn.Module):
         self.table = build(Table, config.table_choice, config) if config.table_choice else None
 
     @property
-    def device(self) -> torch.device:
-        return self.embedding.device
-
-    @property
     def attention_reach(self) -> int | None:
-        """No token farther back can matter through the mixers' direct view; None is all."""
         reaches = [cast(Block, block).mixer.reach for block in self.blocks]
         return None if None in reaches else sum(filter(None, reaches))
 
     @property
     def window(self) -> int | None:
-        """The most that one block's mixer sees directly; None is all."""
         reaches = [cast(Block, block).mixer.reach for block in self.blocks]
         return None if None in reaches else max(filter(None, reaches), default=0)
 
     @property
     def has_bounded_state(self) -> bool:
         return self.attention_reach is not None
+
+    @property
+    def has_slow_memory(self) -> bool:
+        return bool(self.config.memory_names or self.config.table_choice)
+
+    @property
+    def piece_tokens(self) -> int:
+        return PIECE_TOKENS[self.device.type]
+
+    @property
+    def level_count(self) -> int:
+        return len(self.config.cms_periods)
+
+    def rows_at_once(self, length: int) -> int:
+        return max(1, (TABLED_TOKENS if self.has_bounded_state else CACHED_TOKENS) // length)
+
+    def with_levels(self, periods: Sequence[int | None]) -> Self:
+        copy = deepcopy(self)
+        copy.config = cut_into_levels(copy.blocks, self.config, periods)
+        return copy
+
+    def read(self, context: Tensor, following: int) -> State:
+        state = self.start(context.shape[1] + following)
+        for piece in in_pieces(context):
+            state = self(piece, state).state
+        return state
 
     def start(self, length: int) -> State:
         """The state in which to begin `length` tokens: it fits full attention to longer texts."""

@@ -10,7 +10,6 @@ from lpcsm.config.cms import Continual
 from lpcsm.data.batches import Batch, TextBatches
 from lpcsm.model.feed_forward import Level
 from lpcsm.model.language_model import LanguageModel
-from lpcsm.model.splitting import with_levels
 
 
 class Arm(NamedTuple):
@@ -41,7 +40,7 @@ def list_arms(config: Continual, lr: float) -> list[Arm]:
 
 def arm_model(parent: LanguageModel, arm: Arm) -> LanguageModel:
     """Only its levels can learn: the rest, stepped at every batch, would hide their periods."""
-    model = with_levels(parent, arm.periods).requires_grad_(False)
+    model = parent.with_levels(arm.periods).requires_grad_(False)
     for module in model.modules():
         if isinstance(module, Level):
             module.requires_grad_(True)

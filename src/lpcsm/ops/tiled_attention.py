@@ -67,8 +67,10 @@ def _tiles(query: Tensor, key: Tensor) -> Iterator[tuple[Any, Any, Tensor]]:
         stop = min(start + TILE_QUERIES, query.shape[1])
         hidden = _hidden_keys(query[:, start:stop], stop - start)
         together = max(1, TILE_SCORES // ((stop - start) * (past + stop)))
+        # A batched product would first copy its keys, which costs more than a call for each row.
+        together = together if past + stop <= MAX_KEPT_KEYS else 1
         for first in range(0, len(query), together):
-            rows = slice(first, first + together)
+            rows = slice(first, first + together) if together > 1 else first
             queries, keys = (rows, slice(start, stop)), (rows, slice(past + stop))
             tile = query[queries] @ key[keys].mT
             tile[..., past + start :] += hidden

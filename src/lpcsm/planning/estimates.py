@@ -9,6 +9,7 @@ from lpcsm.config.data import CORPORA
 from lpcsm.config.study import Study
 from lpcsm.config.train import OptimizerConfig
 from lpcsm.files import read_json
+from lpcsm.hf.named_tokenizer import vocabulary_of
 from lpcsm.layout import BASE, DATA
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.sizing import forward_flops
@@ -88,7 +89,7 @@ class Estimator:
     def _rough_rate(self) -> float:
         """FLOPs a second, from two uncompiled steps of one block of `full`."""
         if not self._flops_per_second:
-            study, vocabulary = self.study, min(self.study.tokenizer.vocabulary, 1024)
+            study, vocabulary = self.study, min(vocabulary_of(self.study.tokenizer), 1024)
             config = study.variant(BASE).override({"blocks": 1})
             length = max(
                 min(study.train.a.length, TIMED_TOKENS[self.device.type]), config.chunk + 1
@@ -145,8 +146,8 @@ def setting_of(study: Study, device: str) -> list[object]:
     """What a rehearsal's figures hold for. Budgets, seeds and variants may change."""
     lengths = [budget.length for _, budget in study.train]
     sources = [getattr(study.data, name).source for name in CORPORA]
-    sections = (study.model, study.tokenizer, study.runtime)
-    return [device, lengths, sources, *(section.model_dump(mode="json") for section in sections)]
+    sections = study.model_dump(mode="json", include={"model", "tokenizer", "runtime"})
+    return [device, lengths, sources, sections]
 
 
 def _peak(estimates: list[Estimate], memory: str) -> str:

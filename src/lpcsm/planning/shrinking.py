@@ -8,6 +8,8 @@ import torch
 from lpcsm.config.data import CORPORA, Corpus
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.study import Study
+from lpcsm.hf.named_tokenizer import vocabulary_of
+from lpcsm.hf.names import local_path
 from lpcsm.layout import BASE
 from lpcsm.model.sizing import has_growing_state
 from lpcsm.runtime.device import micro_batch_rows
@@ -22,9 +24,13 @@ BYTES_PER_TOKEN_LEARNED = 500  # Text enough for the tokenizer to fill its vocab
 def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
     params = study.model_dump(mode="json")
     for name in CORPORA:
-        params["data"][name] |= _sample(getattr(study.data, name), study.tokenizer.vocabulary)
+        params["data"][name] |= _sample(getattr(study.data, name), vocabulary_of(study.tokenizer))
     params["data"]["max_epochs"] = 1e6  # The real budgets are judged apart.
     _choose_arms(params, study)
+    if isinstance(study.tokenizer, str):
+        params["tokenizer"] = _from_anywhere(study.tokenizer)
+    references = study.references.models.items()
+    params["references"]["models"] = {name: _from_anywhere(model) for name, model in references}
 
     for stage, budget in study.train:
         rows = budget.rows
@@ -40,7 +46,7 @@ def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
         "curve_points": 1,
     }
 
-    for probe in (params["probe"], params["recall"]["probe"]):
+    for probe in (params["probe"], params["recall"]["probe"], params["references"]["probe"]):
         short = {"gaps": sorted(probe["gaps"])[:2], "condition_gaps": [min(probe["gaps"])]}
         probe |= short | {"prompts": PROMPTS[device.type], "identifiers": [1], "share": 1}
     params["recall"]["far"] = [params["recall"]["probe"]]
@@ -55,14 +61,19 @@ def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
         "held_out_tokens": 1,
     }
     continual["tokens"] = max(continual["tokens"], *cms["continual"]["periods"])
-    reading = cms["reading"]
-    reading |= {"documents": 1, "development_documents": 1, "rates": reading["rates"][:1]}
-    reading["periods"] = [max(reading["periods"], key=len)]
+    for reading in (cms["reading"], cms["pretrained"]):
+        reading |= {"documents": 1, "development_documents": 1, "rates": reading["rates"][:1]}
+        reading["periods"] = [max(reading["periods"], key=len)]
     tuning = params["tuning"]
     tuning |= {"lrs": tuning["lrs"][:1], "answer_weights": tuning["answer_weights"][:1]}
     tuning["budget_share"] = 1
     cms["tradeoff"]["seeds"] = 1
     return params
+
+
+def _from_anywhere(name: str) -> str:
+    """The rehearsal runs in another folder."""
+    return str(path.absolute()) if (path := local_path(name)) else name
 
 
 def _sample(corpus: Corpus, vocabulary: int) -> dict[str, object]:

@@ -5,18 +5,23 @@ from typing import NamedTuple
 
 from lpcsm.cells import Cell
 from lpcsm.config.base import TUNE
+from lpcsm.config.data import CORPORA
 from lpcsm.config.model import ModelConfig
 from lpcsm.config.probe import ProbeConfig
+from lpcsm.config.reading import Reading
 from lpcsm.config.study import Study
-from lpcsm.evaluation.documents import adapted_together, adapting_bytes
+from lpcsm.evaluation.documents import ADAPTING_BYTES, adapted_together
+from lpcsm.hf.named_tokenizer import vocabulary_of
 from lpcsm.layout import BASE, SHORT_A
+from lpcsm.model.language_model import CACHED_TOKENS
 from lpcsm.model.sizing import forward_flops, has_growing_state, match_size, parameters_of
 from lpcsm.nested.continual import list_arms
-from lpcsm.recall.probe import CACHED_TOKENS, GROUP, list_cells
+from lpcsm.recall.probe import GROUP, list_cells
 
 SENTENCE_TOKENS = 25  # Of a probe's statement or question, roughly.
 COPIES = 2  # DVC keeps each output in its cache too.
 ADAPTING_PASSES = 3  # Test-time training costs about so many forward passes.
+REFERENCE_FLOPS = 3e8  # A token of a pretrained model of GPT-2's size, until a rehearsal scales it.
 
 
 class Work(NamedTuple):
@@ -50,14 +55,16 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
     if kind in ("corpus", "tokens"):
         size = text_bytes[cell.values[0]]
         return Work({"text": size}, disk_bytes=COPIES * size)
-    if kind == "tokenizer":
+    if kind == "reference":
+        return _reference_work(study, cell)
+    if kind == "tokenizer" and not isinstance(study.tokenizer, str):
         available = text_bytes["general"] + text_bytes["math"]
         return Work({"text": min(available, study.tokenizer.sample_megabytes * 1e6)})
     if not cell.has_model or kind == "task" or (kind == "tune" and not _tries(study, cell)):
         return Work({})
 
     route = cell.run.route
-    config, vocabulary = sized_model(study, cell.variant), study.tokenizer.vocabulary
+    config, vocabulary = sized_model(study, cell.variant), vocabulary_of(study.tokenizer)
     parameters = _parameters(config, vocabulary)
 
     def flops(tokens: float, length: int) -> float:
@@ -66,10 +73,9 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
     if kind == "adapt":
         reading = study.cms.reading
         tokens = reading.length * reading.documents
-        tries = len(reading.rates) * reading.development_documents * (reading.rate == TUNE)
-        passes = 1 + ADAPTING_PASSES * len(reading.periods) * (1 + tries / reading.documents)
-        held = adapting_bytes(config) * min(adapted_together(config), reading.documents)
-        scoring = flops(tokens * passes, min(reading.length, study.train.a.length))
+        weights = 2 * config.blocks * config.width * config.feed_forward
+        held = ADAPTING_BYTES * weights * min(adapted_together(weights), reading.documents)
+        scoring = flops(tokens * _passes(reading), min(reading.length, study.train.a.length))
         return Work({"scoring": scoring}, parameters, tokens * (1 + len(reading.periods)), 0, held)
     if kind in ("probe", "far"):
         probes = [study.recall.probe if route == "recall" else study.probe]
@@ -106,6 +112,22 @@ def work_of(study: Study, cell: Cell, text_bytes: dict[str, float]) -> Work:
     }
     disk = COPIES * 4 * parameters * (kind == "train")
     return Work(amounts, parameters, runs * budget.tokens + scored, disk)
+
+
+def _passes(reading: Reading) -> float:
+    """The cost of all arms and their sweeps, in forward passes over the documents."""
+    tries = len(reading.rates) * reading.development_documents * (reading.rate == TUNE)
+    return 1 + ADAPTING_PASSES * len(reading.periods) * (1 + tries / reading.documents)
+
+
+def _reference_work(study: Study, cell: Cell) -> Work:
+    if cell.stage == "reference_cms":
+        reading = study.cms.pretrained
+        tokens = round(reading.length * reading.documents * _passes(reading))
+    else:
+        probed = sum(count * length for count, length in _probe_rows(study.references.probe))
+        tokens = probed + len(CORPORA) * study.held_out.tokens
+    return Work({"scoring": tokens * REFERENCE_FLOPS}, tokens=tokens)
 
 
 def _probe_rows(probe: ProbeConfig) -> list[tuple[int, int]]:

@@ -108,10 +108,10 @@ class _Row:
     def _distractions(self, name: str, stated: float, asked: float) -> Iterator[Insert]:
         random, share = self.random, self.config.distractor_share
         if random.random() < share:  # A value that belongs to no name.
-            stray = self.tokenizer.encode(" " + self._value(random.choice([*TRAINED_KINDS])))
-            yield Insert(random.random(), stray, is_plain=True)
+            stray = " " + self._value(random.choice([*TRAINED_KINDS]))
+            yield Insert(random.random(), self.tokenizer.encode_within(stray), is_plain=True)
         if random.random() < share / 3:  # The name, without a value.
-            mention = self.tokenizer.encode(f" {name}{self.writer.phrase(1, 3)}.")
+            mention = self.tokenizer.encode_within(f" {name}{self.writer.phrase(1, 3)}.")
             yield Insert(random.uniform(stated, asked), mention)
         if random.random() < share:  # Text that repeats, as much does in a long past.
             start = random.randrange(1 + len(self.text) // 4)

@@ -11,24 +11,19 @@ from tqdm import tqdm
 
 from lpcsm.config.probe import Condition, ProbeConfig
 from lpcsm.data.token_files import Tokens
-from lpcsm.data.tokenizer import END
-from lpcsm.model.language_model import LanguageModel
-from lpcsm.model.state import State
+from lpcsm.model.predictor import Carry, Predictor
 from lpcsm.ops.precision import widen
 from lpcsm.recall.prompts import Cell, Prompts, build_prompts, log_filler
-from lpcsm.runtime.device import in_pieces
 from lpcsm.runtime.fast_paths import autocast
 
 GROUP = 20  # Prompts that share a length.
-# Tokens in the texts that are read at once. Full attention keeps far more of each than a table.
-CACHED_TOKENS, TABLED_TOKENS = 2**17, 2**22
 
 Row = dict[str, str | float | None]
 
 
-def run_probe(model: LanguageModel, text: Tokens, config: ProbeConfig) -> list[Row]:
+def run_probe(model: Predictor, text: Tokens, config: ProbeConfig) -> list[Row]:
     """A row for each gap, number of identifiers and condition. `text` must be held out."""
-    text = text[text != END]
+    text = text[text != model.end]
     progress = tqdm(list_cells(config), "probe", unit="cell", leave=False, disable=None)
     return [row for cell in progress for row in _score_cell(model, text, cell, config)]
 
@@ -40,12 +35,10 @@ def list_cells(config: ProbeConfig) -> list[Cell]:
     return cells + [Cell(gap, 1, n) for n in others for gap in config.condition_gaps or config.gaps]
 
 
-def _score_cell(
-    model: LanguageModel, text: Tokens, cell: Cell, config: ProbeConfig
-) -> Iterator[Row]:
+def _score_cell(model: Predictor, text: Tokens, cell: Cell, config: ProbeConfig) -> Iterator[Row]:
     conditions = [cell.condition]
     if cell == Cell(cell.gap, min(config.identifiers), "standard") and "wiped" in config.conditions:
-        conditions += ["wiped"] if model.config.memory_names or model.config.table_choice else []
+        conditions += ["wiped"] if model.has_slow_memory else []
     random = Random(repr((config.seed, cell.gap, cell.identifiers)))
     if cell.condition == "unseen_filler":
         text = log_filler(model.tokenizer, random)
@@ -80,19 +73,16 @@ def _score_cell(
         }
 
 
-def _score_prompts(model: LanguageModel, prompts: Prompts, conditions: list[Condition]) -> Tensor:
+def _score_prompts(model: Predictor, prompts: Prompts, conditions: list[Condition]) -> Tensor:
     """[conditions, measures, 2, prompts]: each of `_ask`'s measures, and then its control's."""
     stated, control, *asked = (torch.from_numpy(x).to(model.device) for x in prompts[:4])
     contexts = torch.cat([stated, control])
-    held = TABLED_TOKENS if model.has_bounded_state else CACHED_TOKENS
-    rows = max(1, held // contexts.shape[1])
+    rows = model.rows_at_once(contexts.shape[1])
     parts = (x.split(rows) for x in (contexts, *(x.repeat(2, 1, 1) for x in asked)))
     scores = []
     with torch.inference_mode(), autocast(model.device):
         for context, questions, is_answer in zip(*parts, strict=True):
-            state = model.start(context.shape[1] + questions.shape[2])
-            for piece in in_pieces(context):
-                state = model(piece, state).state
+            state = model.read(context, questions.shape[2])
             states = [state.without_slow_memory() if c == "wiped" else state for c in conditions]
             pairs = list(zip(questions.unbind(1), is_answer.unbind(1), strict=True))
             found = [torch.stack([_ask(model, s, *pair) for pair in pairs], -1) for s in states]
@@ -100,7 +90,7 @@ def _score_prompts(model: LanguageModel, prompts: Prompts, conditions: list[Cond
     return torch.cat(scores, -1).unflatten(-1, (2, -1))
 
 
-def _ask(model: LanguageModel, state: State, question: Tensor, is_answer: Tensor) -> Tensor:
+def _ask(model: Predictor, state: Carry, question: Tensor, is_answer: Tensor) -> Tensor:
     """[3, prompts]: cross-entropy a token, exact match, and the bytes of one prompt's state."""
     logits = widen(model(question[:, :-1], state).logits)
     targets, is_answer = question[:, 1:], is_answer[:, 1:]

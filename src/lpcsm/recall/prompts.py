@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from lpcsm.config.probe import Condition
 from lpcsm.data.token_files import Tokens
-from lpcsm.data.tokenizer import END, Tokenizer
+from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.recall.values import TRAINED_KINDS, UNSEEN_KINDS, draw, draw_names, usual_name
 from lpcsm.recall.wordings import STANDARD, UNSEEN_PHRASING, UNSEEN_WORDINGS, Sentence, sentence
 
@@ -67,7 +67,7 @@ def build_prompts(
     gap_start = max(opening.shape[1] for opening in openings)
     contexts = np.empty((2, texts, gap_start + cell.gap), np.int64)
     longest = max(len(draft.question.tokens) for own in drafts for draft in own)
-    question = np.full((texts, questions, longest), END)
+    question = np.full((texts, questions, longest), tokenizer.end)
     is_answer, distance = np.zeros(question.shape, bool), 0
     for row, (own, opening) in enumerate(zip(drafts, openings, strict=True)):
         start = gap_start - opening.shape[1]
@@ -93,8 +93,11 @@ def _draft(tokenizer: Tokenizer, cell: Cell, names: list[str], random: Random) -
     if cell.condition == "reassigned":
         names, asked, room_from = [names[asked], *names], asked + 1, 2
 
+    # Where a space never joins a digit, it is no part of the answer.
+    apart = spell is code and len(tokenizer.encode_within(" 4")) > 1
+
     def say(template: str, name: str, value: str) -> Sentence:
-        return sentence(tokenizer, template, name, value, apart=spell is code)
+        return sentence(tokenizer, template, name, value, apart)
 
     values = [draw(spell, random, "probe") for _ in names]
     statements = [say(wording.statement, *pair) for pair in zip(names, values, strict=True)]

@@ -27,9 +27,9 @@ def sentence(
 ) -> Sentence:
     """The space before the value counts as part of it, unless that is encoded `apart`."""
     before, after = template.replace("{name}", name).split(" {value}")
-    opening = tokenizer.encode(before + " " * apart)
-    stated = tokenizer.encode(" " * (not apart) + value)
-    tokens = opening + stated + tokenizer.encode(after)
+    opening = tokenizer.encode_within(before + " " * apart)
+    stated = tokenizer.encode_within(" " * (not apart) + value)
+    tokens = opening + stated + tokenizer.encode_within(after)
     return Sentence(tokens, slice(len(opening), len(opening) + len(stated)))
 
 

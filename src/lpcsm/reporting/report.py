@@ -19,6 +19,8 @@ from lpcsm.reporting.markup import as_page
 from lpcsm.reporting.positions_section import positions_section
 from lpcsm.reporting.probe_section import probe_section
 from lpcsm.reporting.recall_section import recall_section
+from lpcsm.reporting.reference_cms_section import reference_cms_section
+from lpcsm.reporting.references_section import references_section
 from lpcsm.reporting.setting_section import paths_section, text_section
 from lpcsm.reporting.tables import Tables, select, write_csv
 from lpcsm.reporting.training_section import stage_a_section, training_section
@@ -44,10 +46,10 @@ def write_report(
     base_curves = select(tables.curves, stage="a", variant=BASE).dropna(subset="val_loss")
     write_csv(base_curves.groupby("tokens", as_index=False).val_loss.mean(), folder / "curve.csv")
     write_csv(tables.runs, folder / "runs.csv")
-    write_csv(
-        pd.concat([tables.probe, tables.far]) if len(tables.far) else tables.probe,
-        folder / "probe.csv",
-    )
+    further = [rows for rows in (tables.far, tables.reference_probe) if not rows.empty]
+    write_csv(pd.concat([tables.probe, *further]), folder / "probe.csv")
+    write_csv(tables.references, folder / "references.csv")
+    write_csv(tables.reference_cms, folder / "reference_cms.csv")
     write_csv(tables.positions, folder / "positions.csv")
     write_csv(tables.continual, folder / "continual.csv")
     write_csv(tables.adapt, folder / "adapt.csv")
@@ -70,6 +72,8 @@ def write_report(
         *levels_section(results, tables, folder),
         *continual_section(results, tables, folder),
         *adapt_section(results, tables, folder),
+        *references_section(results, tables),
+        *reference_cms_section(results, rules, folder),
         *task_sections(tables, folder),
         *tuning_section(tables),
         *text_section(tables),

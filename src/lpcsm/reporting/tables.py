@@ -33,6 +33,9 @@ class Tables:
     continual_paths: pd.DataFrame
     adapt: pd.DataFrame
     adapt_positions: pd.DataFrame
+    references: pd.DataFrame
+    reference_probe: pd.DataFrame
+    reference_cms: pd.DataFrame
     evaluations: dict[str, tuple[pd.DataFrame, Shape]]  # The rows of every kind that has any.
 
     @classmethod
@@ -50,6 +53,9 @@ class Tables:
             continual_paths=pd.DataFrame(map(path_columns, results["continual"])),
             adapt=_over_positions(adapt),
             adapt_positions=adapt,
+            references=_stack(results.get("reference", []), "rows"),
+            reference_probe=_probe_table(results.get("reference_probe", [])),
+            reference_cms=_stack(results.get("reference_cms", []), "rows"),
             evaluations={
                 kind: (_stack(of_kind, "rows"), shape_of(of_kind[0]))
                 for kind, of_kind in results.items()

@@ -14,6 +14,7 @@ from lpcsm.runtime.cores import usable_cores
 MAX_JOBS = 256
 STAGE_BYTES = 1.5e9  # A small model's stage with its DVC process, with room to spare.
 BYTES_PER_PARAMETER = 40  # Weights, gradients, optimizer state, a snapshot and one micro-batch.
+USUAL_VOCABULARY = 50_000  # Of an existing tokenizer, which would take seconds to open.
 ASK_TORCH = """
 import torch
 from lpcsm.runtime.device import gpu_fault
@@ -37,9 +38,8 @@ def plan_slots(study: Study, jobs: int | None) -> list[dict[str, str]]:
         slots = [{"CUDA_VISIBLE_DEVICES": ",".join(group)} for group in groups]
         return [slots[job % len(slots)] for job in range(jobs or len(slots))]
     model = study.model
-    per_width = study.tokenizer.vocabulary + model.blocks * (
-        20 * model.width + 2 * model.feed_forward
-    )
+    vocabulary = getattr(study.tokenizer, "vocabulary", USUAL_VOCABULARY)
+    per_width = vocabulary + model.blocks * (20 * model.width + 2 * model.feed_forward)
     stage_bytes = STAGE_BYTES + BYTES_PER_PARAMETER * model.width * per_width  # Roughly.
     fit = min(
         usable_cores() // runtime.threads, int(psutil.virtual_memory().available / stage_bytes)

@@ -3,6 +3,8 @@
 import math
 import sys
 import time
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +17,7 @@ from lpcsm.errors import Diverged, InputError
 from lpcsm.evaluation.documents import score_documents
 from lpcsm.evaluation.positions import by_position, document_openings
 from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.predictor import Predictor
 from lpcsm.results import SHAPES
 from lpcsm.tasks.base import Row
 from lpcsm.training.tuning import edge_warning
@@ -25,7 +28,7 @@ KEYS, MEASURES = SHAPES["adapt"]
 def evaluate(
     model: LanguageModel, settings: Settings, held_out: Tokens, development: Tokens
 ) -> list[Row]:
-    documents = document_openings(held_out, settings.length - 1, settings.documents)
+    documents = document_openings(held_out, settings.length - 1, settings.documents, model.end)
     if not documents:
         return []
     rows = _score(model, documents, (), 0)
@@ -36,28 +39,39 @@ def evaluate(
 
 
 def _rate(model: LanguageModel, settings: Settings, periods: Periods, text: Tokens) -> float:
-    """The stated learning rate, or the best on the development `text`. Zero is not to adapt."""
     if settings.rate != TUNE:
         return settings.rate
     if not len(text):
         raise InputError("`rate: tune` needs development text: raise data.split.development_share")
-    documents = document_openings(text, settings.length - 1, settings.development_documents)
+    count = settings.development_documents
+    documents = document_openings(text, settings.length - 1, count, model.end)
     documents = documents or [np.asarray(text[: settings.length], np.int64)]
+    losses = partial(mean_losses, model, documents, periods)
+    return best_rate(settings.rates, lambda rate: losses(rate).sum())
+
+
+def best_rate(rates: list[float], development_loss: Callable[[float], float]) -> float:
+    """Zero is not to adapt. A rate that diverges is passed over."""
 
     def loss(rate: float) -> float:
         try:
-            return float(_losses(model, documents, periods, rate).sum())
+            return development_loss(rate)
         except Diverged:
             return math.inf
 
-    best = min([0, *settings.rates], key=loss)
-    if best == max(settings.rates):
-        print(f"warning: {edge_warning('rate', best, settings.rates)}", file=sys.stderr)
+    best = min([0, *rates], key=loss)
+    if best == max(rates):
+        print(f"warning: {edge_warning('rate', best, rates)}", file=sys.stderr)
     return best
 
 
-def _losses(
-    model: LanguageModel, documents: list[Tokens], periods: Periods, rate: float
+def describe_arm(periods: Periods, rate: float) -> Row:
+    spelled = " ".join(str(period or "never") for period in periods) or "none"
+    return {"levels": len(periods), "periods": spelled, "rate": rate}
+
+
+def mean_losses(
+    model: Predictor, documents: list[Tokens], periods: Periods, rate: float
 ) -> np.ndarray:
     """At each position, as a mean over the documents."""
     adaptation = Adaptation(periods=periods, rate=rate) if rate else None
@@ -71,11 +85,6 @@ def _score(
     model: LanguageModel, documents: list[Tokens], periods: Periods, rate: float
 ) -> list[Row]:
     began = time.perf_counter()
-    losses = _losses(model, documents, periods, rate)
-    arm = {
-        "levels": len(periods),
-        "periods": " ".join(str(period or "never") for period in periods) or "none",
-        "rate": rate,
-        "seconds": time.perf_counter() - began,
-    }
+    losses = mean_losses(model, documents, periods, rate)
+    arm = describe_arm(periods, rate) | {"seconds": time.perf_counter() - began}
     return [arm | row for row in by_position(losses, len(documents))]

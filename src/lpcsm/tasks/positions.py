@@ -9,6 +9,5 @@ KEYS, MEASURES = ["position"], ["loss"]
 
 
 def evaluate(model: LanguageModel, settings: Settings, held_out: HeldOut) -> list[Row]:
-    return loss_by_position(
-        model, document_openings(held_out["long"], settings.length, settings.documents)
-    )
+    documents = document_openings(held_out["long"], settings.length, settings.documents, model.end)
+    return loss_by_position(model, documents)

@@ -7,14 +7,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from threading import current_thread, main_thread
 
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from lpcsm.config.train import Budget
-from lpcsm.data.batches import Batch
+from lpcsm.data.batches import Batch, TextBatches
+from lpcsm.data.token_files import Tokens
 from lpcsm.errors import Diverged
+from lpcsm.model.language_model import LanguageModel
 from lpcsm.runtime.distributed import rank
 from lpcsm.training.execution import Execution, start
 from lpcsm.training.optimizer import lr_share
@@ -26,6 +29,11 @@ Point = dict[str, float]
 
 CURVE_POINTS = 100  # The device is waited for once a point, and at least every MAX_INTERVAL steps.
 MAX_INTERVAL = 50
+
+
+def batches_for(model: LanguageModel, text: Tokens, budget: Budget, seed: list[int]) -> TextBatches:
+    end = None if model.table is None else model.end
+    return TextBatches(text, budget.rows, budget.length, seed, end)
 
 
 @dataclass
@@ -79,7 +87,8 @@ class Loop:
                     self.snapshots.save(progress.step, asdict(progress))
                     saved_at = time.monotonic()
                 if received:
-                    sys.exit(128 + received[0])
+                    is_ctrl_c = received[0] == signal.SIGINT
+                    raise KeyboardInterrupt if is_ctrl_c else SystemExit(128 + received[0])
         return progress
 
     def _begin(self) -> Progress:
@@ -128,7 +137,8 @@ def _require_finite(measures: dict[str, Tensor], steps: range) -> None:
 def _deferred_signals() -> Iterator[list[int]]:
     """Collect Ctrl-C and SIGTERM, so that the loop can save before it stops."""
     received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    # Only the main thread may handle signals.
+    numbers = (signal.SIGINT, signal.SIGTERM) * (current_thread() is main_thread())
     before = [signal.signal(n, lambda number, _: received.append(number)) for n in numbers]
     try:
         yield received

@@ -6,7 +6,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lpcsm.config.adaptation import Adaptation
 from lpcsm.config.train import LossWeights
-from lpcsm.data.tokenizer import END
 from lpcsm.model.copies import Copies
 from lpcsm.model.language_model import LanguageModel
 from lpcsm.model.output import Output, needed_tokens
@@ -54,7 +53,7 @@ class Objective(nn.Module):
             # The lookups have shapes that depend on the text, so they stay out of compiled code.
             copies = output.copies
             return self.compiled(losses)(
-                output, copies, targets, weights, charges, self.loss_weights
+                output, copies, targets, weights, charges, self.loss_weights, self.model.end
             )
 
     def _adapting(self, inputs: Tensor, targets: Tensor) -> Output:
@@ -77,6 +76,7 @@ def losses(
     weights: Tensor,
     charges: Tensor | None,
     loss_weights: LossWeights,
+    end: int,
 ) -> dict[str, Tensor]:
     """`loss`, each of its terms and the mean of each signal. `weights` should have mean 1."""
     weights, needed = weights / targets.numel(), needed_tokens(targets, copies)
@@ -87,7 +87,7 @@ def losses(
     if charges is not None and gates is not None and gates.shape[1:] == charges.shape:
         terms["write"] = (gates * charges).mean()
     if output.stop_logits is not None:
-        ends = (targets == END).to(output.stop_logits.dtype)
+        ends = (targets == end).to(output.stop_logits.dtype)
         terms["stop"] = F.binary_cross_entropy_with_logits(output.stop_logits, ends)
     total = sum((getattr(loss_weights, term) * value for term, value in terms.items()), language)
     named = {f"{term}_loss": value for term, value in terms.items()}

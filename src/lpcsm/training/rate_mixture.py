@@ -1,21 +1,23 @@
 """Test-time training with no learning rate given: each document finds its own.
 
-The best rate spans two orders of magnitude over models, and depends on the text too. So several
+The best rate spans three orders of magnitude over models, and depends on the text too. So several
 are tried side by side, and each token is predicted by their Bayesian mixture, in which a rate
 weighs by how well it has predicted the document so far. Half of the first weight is on not
 adapting, so no document's total loss can be more than ln 2 above that of not adapting.
 """
 
 import math
+from copy import copy
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from lpcsm.config.adaptation import Adaptation
-from lpcsm.model.language_model import LanguageModel
+from lpcsm.model.predictor import Predictor
 from lpcsm.training.test_time import DocumentScorer
 
-RATES = (0.0002, 0.001, 0.005, 0.02, 0.08)
+RATES = (0.00005, 0.0002, 0.001, 0.005, 0.02, 0.08)
 # After so many steps and tokens, only each document's best rate goes on beside not adapting.
 TRIAL_STEPS, TRIAL_TOKENS = 4, 2048
 
@@ -23,9 +25,10 @@ TRIAL_STEPS, TRIAL_TOKENS = 4, 2048
 class RateMixture:
     """It is used as a `DocumentScorer` is."""
 
-    def __init__(self, model: LanguageModel, documents: int, adaptation: Adaptation) -> None:
+    def __init__(self, model: Predictor, documents: int, adaptation: Adaptation) -> None:
         self.model, self._plain = model, DocumentScorer(model, documents)
         self._adapting = DocumentScorer(model, documents, adaptation)
+        self.context = self._plain.context
         shortest = min(filter(None, adaptation.periods), default=0)
         self._trial_ends, self._has_begun = max(TRIAL_STEPS * shortest, TRIAL_TOKENS), False
         # [documents, 1 + rates]. Until something is learned, one row stands for all the rates.
@@ -68,3 +71,13 @@ class RateMixture:
         is_same = rates is None and own.numel() == len(self._adapting.rates)
         self._adapting.advance(None if is_same else own.flatten(), rates)
         self._log_weights = torch.cat([plain, adapted], 1)
+
+    def only(self, rows: Tensor) -> Self:
+        other, own = copy(self), torch.arange(len(self._adapting.rates))
+        other._plain, other._log_weights = self._plain.only(rows), self._log_weights[rows]
+        other._adapting = self._adapting.only(own.view(len(self._log_weights), -1)[rows].flatten())
+        return other
+
+    def reread(self, tokens: Tensor) -> None:
+        self._plain.reread(tokens)
+        self._adapting.reread(tokens.repeat_interleave(self._log_weights.shape[1] - 1, 0))

@@ -51,6 +51,7 @@ class Trial:
 
     config: ModelConfig
     vocabulary: int
+    end: int  # Compiled code holds it, and the run should find that code in the cache.
     frozen: frozenset[str]
     optimizer: OptimizerConfig
     loss: LossWeights
@@ -70,7 +71,8 @@ class Trial:
         }
         frozen = frozenset(n for n, p in model.named_parameters() if not p.requires_grad)
         settings = (step.optimizer, step.loss, step.adaptation, step.device)
-        return cls(config.override(changes), len(model.embedding), frozen, *settings, rows, length)
+        small, vocabulary = config.override(changes), len(model.embedding)
+        return cls(small, vocabulary, model.end, frozen, *settings, rows, length)
 
     def run(self, paths: FastPaths, length: int) -> Outcome:
         model, batch = self._model(), self._batch(length, seed=0)
@@ -105,7 +107,7 @@ class Trial:
     def _model(self) -> LanguageModel:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(0)
-            model = LanguageModel(self.config, self.vocabulary)
+            model = LanguageModel(self.config, self.vocabulary, self.end)
             for name, parameter in model.named_parameters():
                 parameter.requires_grad_(name not in self.frozen)
                 if not parameter.any():  # Zeros would stop the gradient of all that feeds them.

@@ -1,7 +1,9 @@
 """Test-time training: score documents piece by piece, while CMS levels learn from each piece."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -9,11 +11,8 @@ from torch.func import functional_call
 from torch.linalg import matrix_norm
 
 from lpcsm.config.adaptation import Adaptation
-from lpcsm.model.language_model import LanguageModel
-from lpcsm.model.output import Output
-from lpcsm.model.state import State
+from lpcsm.model.predictor import Carry, Predictor
 from lpcsm.ops.precision import widen
-from lpcsm.runtime.device import PIECE_TOKENS
 from lpcsm.runtime.fast_paths import autocast
 
 GRADIENT_SPAN = 512  # No gradient reaches farther back, which bounds memory at any period.
@@ -44,7 +43,7 @@ class DocumentScorer:
 
     def __init__(
         self,
-        model: LanguageModel,
+        model: Predictor,
         documents: int,
         adaptation: Adaptation | None = None,
         through_updates: bool = False,
@@ -53,7 +52,8 @@ class DocumentScorer:
         self.rates = widen(model.embedding.new_zeros(documents)) + (
             adaptation.rate if adaptation else 0
         )
-        self.state, self.position = State(), 0
+        self.state: Carry | None = None
+        self.position = 0
         self.fast_weights = dict(_fast_weights(model, adaptation, documents)) if adaptation else {}
         # Full attention starts afresh at its trained length, where it would fail and fill memory.
         self.context = None if model.has_bounded_state else model.trained_length
@@ -61,13 +61,13 @@ class DocumentScorer:
     @property
     def room(self) -> int:
         """How many tokens may be scored before something is due."""
-        at_once = max(1, PIECE_TOKENS[self.model.device.type] // len(self.rates))
+        at_once = max(1, self.model.piece_tokens // len(self.rates))
         periods = [matrix.period for matrix in self.fast_weights.values()]
         due = filter(None, [self.context, *periods, GRADIENT_SPAN * bool(periods)])
         rooms = [period - self.position % period for period in due]
         return min(rooms if periods else [*rooms, at_once])
 
-    def score(self, tokens: Tensor, targets: Tensor) -> tuple[Output, Tensor]:
+    def score(self, tokens: Tensor, targets: Tensor) -> tuple[Any, Tensor]:
         """The model's output and each target's loss, before anything is learned from them."""
         with torch.set_grad_enabled(bool(self.fast_weights) or self.through_updates):
             # New tensors, so that a gradient by them covers this piece alone.
@@ -94,26 +94,50 @@ class DocumentScorer:
             gradients = torch.autograd.grad(self._loss, weights, create_graph=self.through_updates)
             for matrix, gradient in zip(self.fast_weights.values(), gradients, strict=True):
                 matrix.accumulated = matrix.accumulated + gradient
-            if not self.through_updates:
+            if self.state and not self.through_updates:
                 self.state = self.state.detach()
         if self.context and self.position % self.context == 0:
-            self.state = State()
+            self.state = None
         if rows is not None:
-            self.state, self.rates = self.state.select(rows), self.rates[rows]
-            for matrix in self.fast_weights.values():
-                matrix.weight, matrix.accumulated = matrix.weight[rows], matrix.accumulated[rows]
+            self._keep(rows)
         self.rates = self.rates if rates is None else rates
         for matrix in self.fast_weights.values():
             if self.position % matrix.period == 0:
                 matrix.step(self.rates)
 
+    def only(self, rows: Tensor) -> Self:
+        """After `advance`: a scorer that goes on with these documents, apart from this one."""
+        (other := copy(self))._keep(rows)
+        return other
 
-def _fast_weights(
-    model: LanguageModel, adaptation: Adaptation, documents: int
-) -> Iterator[tuple[str, FastWeights]]:
+    @torch.no_grad()
+    def reread(self, tokens: Tensor) -> None:
+        """Begin a window with tokens that have been scored already."""
+        weights = {name: matrix.weight for name, matrix in self.fast_weights.items()}
+        for piece in tokens.split(max(1, self.model.piece_tokens // len(tokens)), 1):
+            with autocast(self.model.device):
+                self.state = functional_call(self.model, weights, (piece, self.state)).state
+
+    def _keep(self, rows: Tensor) -> None:
+        self.state, self.rates = self.state and self.state.select(rows), self.rates[rows]
+        self.fast_weights = {
+            name: replace(x, weight=x.weight[rows], accumulated=x.accumulated[rows])
+            for name, x in self.fast_weights.items()
+        }
+
+
+def level_matrices(model: Predictor) -> Iterator[tuple[str, int, Tensor]]:
+    """Each matrix that test-time training may change, with its name and the index of its level."""
     for name, weight in model.named_parameters():
         _, in_level, rest = name.partition(".levels.")
-        period = adaptation.periods[int(rest.split(".")[0])] if in_level else None
-        if period and weight.ndim == 2:
+        if in_level and weight.ndim == 2:
+            yield name, int(rest.split(".")[0]), weight
+
+
+def _fast_weights(
+    model: Predictor, adaptation: Adaptation, documents: int
+) -> Iterator[tuple[str, FastWeights]]:
+    for name, level, weight in level_matrices(model):
+        if period := adaptation.periods[level]:
             own = weight.expand(documents, -1, -1)
             yield name, FastWeights(period, weight.norm(), own, torch.zeros_like(own))
