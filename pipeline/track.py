@@ -7,6 +7,7 @@ from pathlib import Path
 from lpcsm.config.tracking import Tracking
 from lpcsm.files import read_json, write_json
 from lpcsm.layout import BASE, SCRATCH, Run
+from lpcsm.origin import origin
 from lpcsm.results import Result
 from lpcsm.tracking.store import open_store, sqlite_file, tracking_uri
 from lpcsm.tracking.sync import sync
@@ -23,7 +24,7 @@ def run(stage: Stage) -> None:
     # Importing mlflow would take most of a run with nothing to do.
     if not (SYNCED.exists() and _store_state() and read_json(SYNCED) == [digest, _store_state()]):
         with open_store(experiment) as store:
-            logged = sync(store, results)
+            logged = sync(store, results, origin())
         write_json(SYNCED, [digest, _store_state()])
     print(f"MLflow is up to date ({logged} runs added). `lpcsm ui` shows it.")
 

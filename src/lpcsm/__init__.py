@@ -9,18 +9,32 @@ if TYPE_CHECKING:
     from lpcsm.inference.precision import fast_kernels
     from lpcsm.inference.probing import probe
     from lpcsm.inference.scoring import evaluate
+    from lpcsm.model.checkpoint import save
     from lpcsm.nested.levels import Component, order_levels
+    from lpcsm.training.finetuning import finetune
 
-__all__ = ["Component", "evaluate", "fast_kernels", "generate", "load", "order_levels", "probe"]
+__all__ = [
+    "Component",
+    "evaluate",
+    "fast_kernels",
+    "finetune",
+    "generate",
+    "load",
+    "order_levels",
+    "probe",
+    "save",
+]
 
 _HOMES = {
     "Component": "nested.levels",
     "evaluate": "inference.scoring",
     "fast_kernels": "inference.precision",
+    "finetune": "training.finetuning",
     "generate": "inference.generation",
     "load": "inference.loading",
     "order_levels": "nested.levels",
     "probe": "inference.probing",
+    "save": "model.checkpoint",
 }
 
 

@@ -19,6 +19,12 @@ def positive(text: str) -> int:
     return value
 
 
+def amount(text: str) -> int:
+    if not (value := float(text)).is_integer():
+        raise ValueError(text)
+    return positive(str(int(value)))
+
+
 def period(text: str) -> int | None:
     return None if text == "never" else positive(text)
 
@@ -40,7 +46,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     init.add_argument("folder", type=Path)
 
     preset = command("preset", "replace params.yaml with a preset, keeping a copy of hand edits")
-    preset.add_argument("name", help="smoke, quick, recall, small, paper, or one of your own")
+    preset.add_argument("name", help="one of pipeline/presets, such as smoke, quick or desk")
 
     command("rehearse", "take the params to a report in a few steps, and say what the study needs")
     command("plan", "say what would rerun, and at what cost")
@@ -53,7 +59,7 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
 
     command("report", "write a report of what has finished so far, which says what is missing")
 
-    ui = command("ui", "start the MLflow UI on this machine and print the link to the runs")
+    ui = command("ui", "start the MLflow UI on this machine and print links to the runs")
     ui.add_argument("--port", type=int, default=5000)
 
     levels = command("levels", "list a variant's parts and optimizers by how often they update")
@@ -93,6 +99,11 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
         parser.add_argument("--precision", choices=choices, default="auto", help=usual)
         return parser
 
+    def with_source(parser: Parser, takes: str) -> None:
+        parser.add_argument("source", help=takes)
+        parser.add_argument("--text-field", default="text", help="in records and tables")
+        parser.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
+
     generate = with_text(with_precision(with_model("generate", "continue a text")), required=False)
     generate.add_argument("--max-tokens", type=positive, default=200)
     generate.add_argument("--temperature", type=float, default=0.8, help="0 is greedy")
@@ -100,9 +111,7 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     generate.add_argument("--seed", type=int)
 
     score = with_precision(with_model("eval", "loss and bits per byte on any text", ANY_MODEL))
-    score.add_argument("source", help=SOURCE)
-    score.add_argument("--text-field", default="text", help="in records and tables")
-    score.add_argument("--text-unit", choices=["file", "paragraph", "line"], default="file")
+    with_source(score, SOURCE)
     score.add_argument("--limit", type=positive, metavar="DOCUMENTS")
     score.add_argument("--adapt", action="store_true", help="learn from what has been scored")
     score.add_argument("--periods", nargs="+", type=period, help="a level each: tokens, or never")
@@ -123,6 +132,17 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     probe.add_argument("--filler", default="long", help=f"{SOURCE} (default: long)")
     probe.add_argument("--seed", type=int, default=0)
     probe.add_argument("--json", dest="as_json", action="store_true")
+
+    finetune = with_precision(with_model("finetune", "go on training a model, on your own text"))
+    with_source(finetune, SOURCE.replace("held-out", "training"))
+    finetune.add_argument("--tokens", type=amount, required=True, help="such as 200000 or 2e5")
+    finetune.add_argument("--output", type=Path, required=True, metavar="FILE")
+    finetune.add_argument("--lr", type=float, help="Muon's peak (default: by the model's width)")
+    finetune.add_argument("--length", type=positive, help="of a row (default: as it was trained)")
+    finetune.add_argument("--batch-tokens", type=positive, help="default: by the model's width")
+    finetune.add_argument("--held-out-share", type=float, default=0.1)
+    finetune.add_argument("--seed", type=int, default=0)
+    finetune.add_argument("--track", action=BooleanOptionalAction, default=True, help="in MLflow")
 
     inspect = with_model("inspect", "draw each token's mismatch, sparse ratio and memory writes")
     with_text(inspect, required=True).add_argument("--out", type=Path, default="inspect.html")

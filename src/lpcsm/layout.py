@@ -11,6 +11,7 @@ SHORT_ROWS_ARM = "full_short_rows"  # Its stage C with every row cut in two.
 CONTROL_ARMS = (FIXED_ARM, SHORT_ROWS_ARM)
 SHORT_A = "a_short"  # Stage A again, from scratch on a fraction of its budget.
 
+FINETUNE = "finetune"  # In place of a stage, for the runs of `lpcsm finetune`.
 PRETRAINED = "pretrained"  # In place of a stage, for the models of `references`.
 
 META_ARMS = ("adapting", "control")  # Of the meta stage, whose runs are named VARIANT_ARM.

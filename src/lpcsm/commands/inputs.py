@@ -31,10 +31,7 @@ def open_documents(
 ) -> Iterator[str | Iterable[str]]:
     """The held-out side of one of the study's corpora, or all of any other source."""
     if source in CORPORA:
-        folder = find_study() / corpus_folder(source)
-        if not folder.exists():
-            raise InputError(f"the corpus {source} has not been drawn yet: run `dvc repro corpus`")
-        yield from read_documents(folder, "held_out")
+        yield from read_documents(drawn_corpus(source), "held_out")
     elif source == "package:sympy":
         yield from sympy_docstrings()
     else:
@@ -47,6 +44,12 @@ def open_documents(
                 yield (line for _, line in stream_lines(file))  # It may be of any length.
             else:
                 yield from stream_documents(file, corpus)
+
+
+def drawn_corpus(name: str) -> Path:
+    if not (folder := find_study() / corpus_folder(name)).exists():
+        raise InputError(f"the corpus {name} has not been drawn yet: run `dvc repro corpus`")
+    return folder
 
 
 def read_text(text: str, file: Path | None) -> str:

@@ -3,31 +3,34 @@
 import os
 import socket
 import sys
-from pathlib import Path
 
-from lpcsm.commands.root import enter_study
-from lpcsm.config.base import read_yaml, validate
-from lpcsm.config.tracking import Tracking
+from lpcsm.commands.root import find_study, tracking_here
 from lpcsm.errors import InputError
-from lpcsm.tracking.store import open_store
+from lpcsm.tracking.store import open_store, sqlite_file, tracking_uri
+from lpcsm.tracking.views import save_view
 
 HOST = "127.0.0.1"
 
 
 def run(port: int) -> None:
-    enter_study()
-    tracking = validate(Tracking, read_yaml(Path("params.yaml")).get("tracking", {}), "tracking")
+    root, tracking = tracking_here()
+    os.chdir(root)
+    if (file := sqlite_file(tracking_uri())) and not file.exists():
+        find_study()  # Elsewhere, only `lpcsm finetune` makes a store.
     with open_store(tracking.experiment) as store:
-        # The UI's front page is about generative AI, and shows no runs.
-        page = f"/#/experiments/{store.experiment}/runs?workflowType=machine_learning"
+        pages = {"Runs": save_view(store, "train"), "Probes": save_view(store, "probe")}
+
+    def show_links(server: str) -> None:
+        print(*(f"{title}: {server}{page}" for title, page in pages.items()), sep="\n", flush=True)
+
     if store.uri.startswith(("http:", "https:")):
-        print(f"Runs: {store.public_uri.rstrip('/')}{page}")
+        show_links(store.public_uri.rstrip("/"))
         return
     try:
         socket.create_server((HOST, port)).close()
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot use port {port} ({error}); choose another with --port") from None
-    print(f"Runs: http://{HOST}:{port}{page}", flush=True)
+    show_links(f"http://{HOST}:{port}")
     # One worker and no job runner take a sixth of the default memory.
     settings = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -146,7 +146,6 @@ class Study(Section):
             "runs",
             "claims",
             "curve",
-            "finetune",
             "val_loss",
             "recall",
             "verdicts",

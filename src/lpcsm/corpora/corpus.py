@@ -135,6 +135,19 @@ class _Writer:
 
 
 def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
+    """As `draw_corpus`, but both the training and the held-out side must get some text."""
+    about = draw_corpus(corpus, split, folder)
+    trained, held_out = (about.get(f"{side}_documents", 0) for side in ("train", "held_out"))
+    if not (trained and held_out):
+        raise InputError(
+            f"{corpus.source} gave {trained} documents to train on and {held_out} to hold out, of "
+            f"at least {corpus.min_bytes} bytes each, and both are needed. Use more documents "
+            "(`megabytes`, `min_bytes`, or `text_unit` to cut up text files), or change data.split"
+        )
+    return about
+
+
+def draw_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
     """Write a file for each side, and return their sizes and what was passed over."""
     random, files = Random(split.seed), {"files_read": 0, "files_not_drawn": 0, "files_left_out": 0}
     with closing(_Writer(folder, corpus, split)) as writer:
@@ -150,15 +163,7 @@ def write_corpus(corpus: Corpus, split: Split, folder: Path) -> dict[str, Any]:
             files["files_read"] = len(writer.reached)
             files["files_not_drawn"] = len(listing.files) - len(writer.reached)
             files["files_left_out"] = sum(map(len, listing.left_out.values()))
-    counts = writer.counts
-    if not (counts["train_documents"] and counts["held_out_documents"]):
-        raise InputError(
-            f"{corpus.source} gave {counts['train_documents']} documents to train on and "
-            f"{counts['held_out_documents']} to hold out, of at least {corpus.min_bytes} bytes "
-            "each, and both are needed. Use more documents (`megabytes`, `min_bytes`, or "
-            "`text_unit` to cut up text files), or change data.split"
-        )
-    return {"source": corpus.source} | dict(sorted(counts.items())) | files
+    return {"source": corpus.source} | dict(sorted(writer.counts.items())) | files
 
 
 def first_documents(corpus: Corpus) -> Documents:

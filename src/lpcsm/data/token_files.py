@@ -21,12 +21,15 @@ def write_tokens(documents: Iterable[str], tokenizer: Tokenizer, path: Path) -> 
     """Write the file, and return how often each token is in it."""
     counts = np.zeros(len(tokenizer), np.int64)
     with path.open("wb") as file:
-        for group in _groups(documents):
-            for ids in tokenizer.encode_many(group):
-                tokens = np.array([*ids, tokenizer.end], TOKEN)
-                file.write(tokens.tobytes())
-                np.add.at(counts, tokens, 1)
+        for tokens in encode_documents(documents, tokenizer):
+            file.write(tokens.tobytes())
+            np.add.at(counts, tokens, 1)
     return counts
+
+
+def encode_documents(documents: Iterable[str], tokenizer: Tokenizer) -> Iterator[Tokens]:
+    for group in _groups(documents):
+        yield from (np.array([*ids, tokenizer.end], TOKEN) for ids in tokenizer.encode_many(group))
 
 
 def _groups(documents: Iterable[str]) -> Iterator[list[str]]:

@@ -20,7 +20,9 @@ FORMAT = 1
 
 def save(model: LanguageModel, path: str | Path) -> None:
     """Write the model with its tokenizer, in place of any file that is there."""
-    tensors = {name: weight.cpu() for name, weight in model.state_dict().items()}
+    if not isinstance(model, LanguageModel):
+        raise InputError("only lpcsm's own models can be saved as a checkpoint")
+    tensors = {name: weight.cpu().contiguous() for name, weight in model.state_dict().items()}
     tensors["tokenizer"] = torch.frombuffer(bytearray(model.tokenizer.stored), dtype=torch.uint8)
     header = {
         "format": FORMAT,

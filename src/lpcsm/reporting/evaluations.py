@@ -27,15 +27,18 @@ def evaluation_metrics(tables: Tables) -> dict[str, Any]:
 
 
 def write_plots(tables: Tables, folder: Path) -> None:
-    """A file for each kind, in the columns of `pipeline/plot.json`."""
-    curves = (tables.curves.dropna(subset="val_loss"), Shape(["tokens"], ["val_loss"]))
-    for kind, (rows, shape) in ({"train": curves} | tables.evaluations).items():
+    """A file for each training stage and each kind, in the columns of `pipeline/plot.json`."""
+    curves = {
+        f"train_{stage}": (rows, Shape(["tokens"], ["val_loss", "lm_loss"]))
+        for stage, rows in tables.curves.groupby("stage")
+    }
+    for kind, (rows, shape) in (curves | tables.evaluations).items():
         means, keys = _means(rows, shape).reset_index(), list(shape.keys)
         axis = keys.pop() if keys and pd.api.types.is_numeric_dtype(means[keys[-1]]) else None
         labels = means[[*MODEL, *keys]].astype(str).agg(" ".join, axis=1)
         points = means[shape.measures].set_index([labels, means[axis] if axis else 0 * means.index])
         long = points.stack().rename_axis(["series", "x", "measure"]).reset_index(name="value")
-        write_csv(long, folder / f"{kind}.csv")
+        write_csv(long.dropna(), folder / f"{kind}.csv")
 
 
 def task_sections(tables: Tables, folder: Path) -> list[str]:

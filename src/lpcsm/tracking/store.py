@@ -116,18 +116,31 @@ class Store:
 
     def begin(self, about: dict[str, Any]) -> str:
         """Start the run that a result's `about` describes, in place of any earlier try at it."""
-        from mlflow.entities import Param
-
         for earlier in self.search(f"tags.fingerprint = '{about['fingerprint']}'"):
             if earlier.info.status == "RUNNING":
                 self.end(earlier.info.run_id, "KILLED")
             self.client.delete_run(earlier.info.run_id)
         tags = {key: str(about[key]) for key in ("fingerprint", "kind", "stage", "variant", "seed")}
         tags |= {key: str(value) for key, value in ProcessName.own()._asdict().items()}
+        tags |= _origin_tags(about.get("origin", {})) | {"recent": "true"}
         run_id = self.client.create_run(self.experiment, None, tags, about["name"]).info.run_id
-        params = [Param(*item) for item in as_params(about["params"]).items()]
-        self.client.log_batch(run_id, params=params)
+        self.log_params(run_id, as_params(about["params"]))
         return run_id
+
+    def log_params(self, run_id: str, params: dict[str, str]) -> None:
+        from mlflow.entities import Param
+
+        self.client.log_batch(run_id, params=[Param(*item) for item in params.items()])
+
+    def retag(self, run: "Run", tags: dict[str, str | None]) -> None:
+        """None removes a tag."""
+        from mlflow.entities import RunTag
+
+        changed = {key: value for key, value in tags.items() if run.data.tags.get(key) != value}
+        for key in [key for key, value in changed.items() if value is None]:
+            self.client.delete_tag(run.info.run_id, key)
+        if added := [RunTag(key, value) for key, value in changed.items() if value is not None]:
+            self.client.log_batch(run.info.run_id, tags=added)
 
     def log(self, run_id: str, points: list[Point]) -> None:
         from mlflow.entities import Metric
@@ -140,6 +153,13 @@ class Store:
 
     def end(self, run_id: str, status: str) -> None:
         self.client.set_terminated(run_id, status)
+
+
+def _origin_tags(origin: dict[str, str]) -> dict[str, str]:
+    """MLflow's own tag gets the whole commit, and ours is short enough for a column."""
+    if commit := origin.get("commit"):
+        return origin | {"commit": commit[:7], "mlflow.source.git.commit": commit}
+    return origin
 
 
 def _create_whole(uri: str) -> None:
