@@ -74,7 +74,9 @@ class StudyCopy:
             section[last] = value
         writer = YAML(typ="safe")
         writer.representer.sort_base_mapping_type_on_output = False
-        writer.dump(params, self.root / "params.yaml")
+        with (self.root / "params.yaml").open("w") as file:
+            file.write("# smoke: and smaller still\n")
+            writer.dump(params, file)
 
     def append(self, file, text):
         with (self.root / file).open("a") as opened:

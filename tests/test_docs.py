@@ -45,7 +45,7 @@ LEFT_BEHIND = {
     "Use your own corpus": ("data/tokens/math/about.json", "my-texts"),
     "Add a variant": ("data/results/train/a/short_window-0.json", '"window": 8'),
     "Add a mixer, a task and a claim": ("reports/claims.csv", "attention_matters"),
-    "Sweep a param": ("data/results/train/c/full-0.json", '"lr": 0.03'),
+    "Sweep a param": ("data/results/train/recall/full-0.json", '"lr": 0.03'),
     "Share results": ("../lpcsm-remote/files/md5/*/*.dir", "relpath"),
     "Run on several GPUs": ("data/results/train/a/full-0.json", '"processes": 2'),
 }

@@ -4,6 +4,8 @@ import re
 import shutil
 
 import pytest
+from dvc.utils.hydra import apply_overrides
+from dvc.utils.serialize import load_yaml
 from samples import ROOT
 
 from lpcsm.cli import main
@@ -115,7 +117,7 @@ def test_switching_presets_never_loses_an_edit(tmp_path, monkeypatch):
         assert params.read_bytes() == render(PRESETS / "smoke.yaml").encode()
     kept = [path.read_text() for path in sorted(tmp_path.glob("*.bak"))]
     assert kept == [QUICK + "# first\n", QUICK + "# second\n"]
-    with pytest.raises(SystemExit, match="choose from paper, quick, recall, small, smoke"):
+    with pytest.raises(SystemExit, match="choose from .*paper, pretrained, quick, recall"):
         main(["preset", "../params"])
 
 
@@ -136,3 +138,11 @@ def test_a_preset_that_cannot_be_built_is_named(tmp_path, content):
     (tmp_path / "own.yaml").write_text(content)
     with pytest.raises(InputError, match=r"own\.yaml"):
         render(tmp_path / "own.yaml")
+
+
+@pytest.mark.parametrize("preset", sorted(ROOT.glob("pipeline/presets/*.yaml")), ids=lambda p: p.stem)
+def test_dvc_can_set_a_param_of_any_preset_and_read_the_file_again(preset, tmp_path):
+    (params := tmp_path / "params.yaml").write_text(render(preset))
+    apply_overrides(params, ["train.c.lr=0.003"])
+    assert load_yaml(params)["train"]["c"]["lr"] == Study.read(params).train.c.lr == 0.003
+    assert params.read_text().startswith(f"# {preset.stem}:")

@@ -103,7 +103,8 @@ def test_editing_stage_b_reruns_b_and_what_follows(study):
 
 def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(study):
     study.set({"ablation.variants.wide": {"window": 24}})
-    assert study.repro() == {"train_a@wide-0", "train_a_short@wide-0", "probe_a@wide-0", "report"}
+    cells = {"train_a@wide-0", "train_a_short@wide-0", "probe_a@wide-0"}
+    assert study.repro_forked() == cells | {"report"}
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
     cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@full-0", *AFTER_A}
     cells |= {"train_a_short@full-0"}

@@ -117,7 +117,9 @@ def test_any_evaluation_shows_in_dvcs_metrics_and_plots(study):
     assert study.repro() == {"adapt_a@full-0", "task@positions-a-full-0", "report"}
     changes = json.loads(study.run("dvc", "metrics", "diff", "--json"))["reports/metrics.json"]
     assert {"adapt.a.full.loss.64.256", "positions.a.full.loss.64"} <= changes.keys()
-    assert "reports/plots/positions.csv" in study.run("dvc", "plots", "show", "--json")
+    plots = study.run("dvc", "plots", "show", "--json")
+    for name in ("positions", "train_a", "train_b", "train_c", "train_recall"):
+        assert f"reports/plots/{name}.csv" in plots
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def outcome(study):
 def test_a_killed_run_ends_as_an_unbroken_one_does(study, tmp_path, case, request):
     study.set(LONGER | CASES[case])
     unbroken, began = study.moved_to(tmp_path / "unbroken"), time.monotonic()
-    unbroken.repro("train_b")
+    unbroken.repro_forked("train_b")
     seconds, draw = time.monotonic() - began, random.Random(case)
     signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGKILL]
     for kill in range(request.config.getoption("kills")):

@@ -25,20 +25,38 @@ def test_runs_not_tracked_live_are_logged_afterwards(finished):
     for name in (curves + "tokens_per_second sparse_ratio write_gate novelty_share").split():
         history = store(finished).get_metric_history(run.info.run_id, name)
         assert len({point.timestamp for point in history}) == len(history) > 2
-    assert "key_ce/standard/1" in runs["probe/c/full-0"].data.metrics
+    probe = runs["probe/c/full-0"].data
+    assert "key_ce/standard/1" in probe.metrics
+    assert (probe.params["train.length"], probe.params["stage_a.length"]) == ("128", "64")
+    assert probe.metrics["recall/gain"] == runs["c/full-0"].data.metrics["recall/gain"]
+    assert probe.tags["preset"] == "smoke"
 
 
 def test_live_runs_are_kept_and_old_ones_stay_to_compare_with(study):
-    study.set({"tracking.live": True, "train.c.lr": 0.004})
-    study.repro("train_c")
+    study.set({"tracking.live": True, "train.recall.lr": 0.004})
+    study.repro("train_recall")
     (live,) = [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.004"]
     assert live.info.status == "FINISHED"
     study.repro_forked()
-    assert assert_in_step(study)["c/full-0"].info.run_id == live.info.run_id
+    runs = assert_in_step(study)
+    assert runs["recall/full-0"].info.run_id == live.info.run_id
+    for name in ("recall/full-0", "probe/recall/full-0"):
+        swept = [run.data for run in stored_runs(study) if run.data.tags.get("swept") == name]
+        assert {run.tags["differs"] for run in swept} == {"train.lr=0.004", "train.lr=0.02"}
+        assert len({run.metrics["recall/gain"] for run in swept}) == 2
+        assert {run.tags["recent"] for run in swept} == {"true"}
+    assert "swept" not in runs["c/full-0"].data.tags
+    tags = runs["recall/full-0"].data.tags
+    assert tags["mlflow.source.git.commit"] == study.run("git", "rev-parse", "HEAD").strip()
 
-    study.set({"train.c.lr": 0.02})
+    study.run("git", "commit", "--all", "--message", "Keep that rate")
+    study.repro("-s", "track")
+    shown = [run for run in stored_runs(study) if run.data.tags["recent"] == "true"]
+    assert {run.info.run_id for run in shown} == {run.info.run_id for run in runs.values()}
+
+    study.set({"train.recall.lr": 0.02})
     assert study.repro() <= {"report"}  # The rest is restored from DVC's cache.
-    assert assert_in_step(study)["c/full-0"].data.params["train.lr"] == "0.02"
+    assert assert_in_step(study)["recall/full-0"].data.params["train.lr"] == "0.02"
     assert store(study).get_run(live.info.run_id).data.tags["current"] == "false"
 
 
@@ -76,17 +94,21 @@ def test_an_experiment_in_a_temporary_copy_logs_to_the_studys_store(finished, tm
         "exp",
         "run",
         "--temp",
+        "--name",
+        "low-rate",
         "-S",
         "train.c.lr=0.005",
         "-S",
         "tracking.live=true",
         "train_c",
     )
-    assert [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.005"]
+    (run,) = [run for run in stored_runs(study) if run.data.params.get("train.lr") == "0.005"]
+    assert run.data.tags["experiment"] == "low-rate"
+    assert study.run("git", "rev-parse", "HEAD").startswith(run.data.tags["commit"])
 
 
 def test_a_server_that_is_down_costs_no_training(study):
-    study.set({"tracking.live": True, "train.c.lr": 0.004})
+    study.set({"tracking.live": True, "train.recall.lr": 0.004})
     study.env["MLFLOW_TRACKING_URI"] = f"http://user:secret@127.0.0.1:{free_port()}"
     study.env["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     output = study.run("dvc", "repro", fails=True)
@@ -114,7 +136,7 @@ def test_the_ui_prints_a_link_to_the_runs(study):
                 with urlopen(
                     f"{link[1]}/api/2.0/mlflow/experiments/get?experiment_id={link[2]}"
                 ) as reply:
-                    assert b"lpcsm" in reply.read()
+                    assert b"mlflow.sharedViewState.lpcsm-train" in reply.read()
                     return
             except OSError:
                 time.sleep(0.1)

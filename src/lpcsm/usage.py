@@ -1,6 +1,7 @@
 """Where a stage's time goes, from which `lpcsm rehearse` extrapolates."""
 
 import os
+import resource
 import sys
 import time
 from collections import defaultdict
@@ -34,9 +35,16 @@ def metered(activity: str) -> Iterator[None]:
             _open[next(reversed(_open))] += seconds
 
 
+def peak_resident_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
 def write_if_asked() -> None:
-    """Of several processes, the first writes; the one that launched them has done no work."""
-    if (path := os.environ.get(FILE_VARIABLE)) and spent and not int(os.environ.get("RANK", 0)):
+    """Of several processes, the first writes; the one that launched them then finds the file."""
+    path = os.environ.get(FILE_VARIABLE)
+    if path and not int(os.environ.get("RANK", 0)) and not Path(path).exists():
         torch = sys.modules.get("torch")
         on_gpu = torch.cuda.max_memory_reserved() if torch and torch.cuda.is_initialized() else 0
-        write_json(Path(path), {"spent": spent, "gpu_bytes": on_gpu})
+        peaks = {"peak_bytes": peak_resident_bytes(), "gpu_bytes": on_gpu}
+        write_json(Path(path), {"spent": spent} | peaks)

@@ -1,8 +1,6 @@
 """Measure one model at one length, in a process that does nothing else."""
 
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -33,6 +31,7 @@ from lpcsm.runtime.fast_paths import autocast
 from lpcsm.training.execution import training_paths
 from lpcsm.training.self_check import Trial, proven_in_training
 from lpcsm.training.step import Step
+from lpcsm.usage import peak_resident_bytes
 
 T = TypeVar("T")
 
@@ -188,11 +187,7 @@ def timed(
 def _peak_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated()
-    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF))
-
-
-def resident_bytes(usage: resource.struct_rusage) -> int:
-    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return peak_resident_bytes()
 
 
 def _peak_flops(device: torch.device) -> float:

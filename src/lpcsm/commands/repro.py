@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from lpcsm.commands.root import enter_study
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
+from lpcsm.running.forking import preload
 from lpcsm.running.graph import explain, is_stale, open_repo, papers_own, with_needs
 from lpcsm.running.recovery import recover
 from lpcsm.running.slots import plan_slots
@@ -26,7 +27,9 @@ Slot = dict[str, str]
 
 def run(targets: list[str], jobs: int | None) -> None:
     enter_study()
-    slots = plan_slots(Study.read(Path("params.yaml")), jobs)
+    study = Study.read(Path("params.yaml"))
+    slots = plan_slots(study, jobs)
+    preload(with_mlflow=study.tracking.live)
     with open_repo() as repo:
         try:
             alone = FileLock(Path(repo.tmp_dir) / "lpcsm.lock").acquire(timeout=0)

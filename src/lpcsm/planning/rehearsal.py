@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import chdir
@@ -14,7 +13,6 @@ import torch
 from ruamel.yaml import YAML
 
 from lpcsm import layout, usage
-from lpcsm.benchmark.measure import resident_bytes
 from lpcsm.cells import Cell
 from lpcsm.code_hashes import CodeHasher
 from lpcsm.config.base import validate
@@ -27,7 +25,9 @@ from lpcsm.layout import DATA, ROUTES, corpus_folder, tokens_folder
 from lpcsm.planning.estimates import Measured
 from lpcsm.planning.shrinking import kinds_of_part, rehearsal_params
 from lpcsm.planning.workload import sized_model, work_of
+from lpcsm.running.forking import preload, run_forked
 from lpcsm.running.graph import cell_of, open_repo
+from lpcsm.running.stages import explain_exit
 from lpcsm.runtime.choice import wanted_paths
 
 SCRATCH, REPORT = DATA / "rehearsal", Path("reports/rehearsal")
@@ -43,6 +43,7 @@ class Rehearsal:
         self.shortfalls: list[str] = []
 
     def run(self) -> list[Measured]:
+        preload(with_mlflow=self.study.tracking.live)
         try:
             self._copy_study()
             with chdir(SCRATCH):
@@ -81,7 +82,7 @@ class Rehearsal:
             left.remove(stage)
             ran[stage] = latest = latest + 1
             print(f"[{latest}/{count}] {stage.addressing}", flush=True)
-            yield self._measure(cells[stage], stage.cmd.split())
+            yield self._measure(cells[stage])
             outputs |= {out.fs_path for out in stage.outs if out.fs_path.endswith(".safetensors")}
             shutil.rmtree(layout.SCRATCH, ignore_errors=True)
             for unneeded in outputs - {dep.fs_path for later in left for dep in later.deps}:
@@ -98,7 +99,7 @@ class Rehearsal:
         self.params["runtime"]["compile"] = compiled
         YAML(typ="safe").dump(self.params, Path("params.yaml"))
 
-    def _measure(self, cell: Cell, command: list[str]) -> Measured:
+    def _measure(self, cell: Cell) -> Measured:
         self._write_params(cell)
         (file := Path("usage.json").absolute()).unlink(missing_ok=True)
         # Its runs go to a store of its own, never to the user's.
@@ -108,17 +109,14 @@ class Rehearsal:
             usage.FILE_VARIABLE: str(file),
         }
         began = time.perf_counter()
-        with subprocess.Popen(command, env=os.environ | own) as process:
-            _, status, resources = os.wait4(process.pid, 0)
-        seconds, peak = time.perf_counter() - began, resident_bytes(resources)
+        status = run_forked([cell.stage, *cell.values], dict(os.environ) | own)
+        seconds = time.perf_counter() - began
         if status:
-            cause = (
-                "was killed, perhaps for memory" if os.WIFSIGNALED(status) else "failed, as above"
-            )
-            raise InputError(f"the rehearsal of {' '.join(command[3:])} {cause}")
+            name = " ".join([cell.stage, *cell.values])
+            raise InputError(f"the rehearsal of {name} failed: {explain_exit(status)}")
+        peak = (used := read_json(file))["peak_bytes"]
         print(f"    {seconds:.0f} s, {peak / 1e9:.1f} GB", flush=True)
 
-        used: Any = read_json(file) if file.exists() else {"spent": {}, "gpu_bytes": 0}
         work = work_of(self.small, cell, self._text_bytes())
         spent = {name: used["spent"][name] for name in work.amounts if name in used["spent"]}
         fixed = seconds - sum(map(sum, spent.values()))

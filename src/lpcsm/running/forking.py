@@ -8,14 +8,18 @@ from pathlib import Path
 
 from lpcsm.tracking.store import configure_mlflow
 
-PRELOADED = ["torch", "mlflow", "mlflow.store.tracking.sqlalchemy_store", "pydantic", "tqdm"]
+MLFLOW = ["mlflow", "mlflow.store.tracking.sqlalchemy_store"]
+
+
+def preload(with_mlflow: bool) -> None:
+    """Say what the stages will need. Nothing is imported until one is forked."""
+    configure_mlflow()
+    multiprocessing.set_forkserver_preload(["torch", "pydantic", "tqdm", *MLFLOW * with_mlflow])
 
 
 def run_forked(arguments: list[str], environment: dict[str, str]) -> int:
     """Run `python -m pipeline ARGUMENTS`, and return its exit status."""
-    configure_mlflow()
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
     process = context.Process(target=_run_stage, args=(arguments, environment))
     process.start()
     process.join()

@@ -17,7 +17,7 @@ from dvc.stage.run import cmd_run, prepare_kwargs
 from lpcsm.errors import InputError
 from lpcsm.running import lock_file
 from lpcsm.running.forking import run_forked
-from lpcsm.running.graph import pipeline_command
+from lpcsm.running.graph import cell_of, pipeline_command
 
 
 class Attempt:
@@ -48,16 +48,17 @@ class Attempt:
 
     def run(self, environment: dict[str, str]) -> None:
         stage, status, self._ran = self.stage, 0, True
-        # A run with nothing to do has only the stages that always run, and they need no torch.
-        if (arguments := pipeline_command(stage)) and not stage.always_changed:
-            status = run_forked(arguments, prepare_kwargs(stage, run_env=environment)["env"])
+        # The other stages need no torch, and a run may consist of them alone.
+        if (cell := cell_of(stage)) and cell.has_model:
+            environment = prepare_kwargs(stage, run_env=environment)["env"]
+            status = run_forked(pipeline_command(stage), environment)
         else:
             try:
                 cmd_run(stage, run_env=environment)
             except StageCmdFailedError as error:
                 status = int(str(error).rpartition(" ")[2])
         if status:
-            raise InputError(_explain(status))
+            raise InputError(explain_exit(status))
 
     def record(self) -> None:
         self.release()
@@ -77,7 +78,7 @@ class Attempt:
             self._claims.close()
 
 
-def _explain(status: int) -> str:
+def explain_exit(status: int) -> str:
     """A shell reports death by a signal as 128 plus its number, and Python as its negative."""
     number = -status if status < 0 else status - 128
     if number == signal.SIGKILL:
