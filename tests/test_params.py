@@ -140,7 +140,9 @@ def test_a_preset_that_cannot_be_built_is_named(tmp_path, content):
         render(tmp_path / "own.yaml")
 
 
-@pytest.mark.parametrize("preset", sorted(ROOT.glob("pipeline/presets/*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize(
+    "preset", sorted(ROOT.glob("pipeline/presets/*.yaml")), ids=lambda p: p.stem
+)
 def test_dvc_can_set_a_param_of_any_preset_and_read_the_file_again(preset, tmp_path):
     (params := tmp_path / "params.yaml").write_text(render(preset))
     apply_overrides(params, ["train.c.lr=0.003"])

@@ -41,11 +41,11 @@ def test_live_runs_are_kept_and_old_ones_stay_to_compare_with(study):
     runs = assert_in_step(study)
     assert runs["recall/full-0"].info.run_id == live.info.run_id
     for name in ("recall/full-0", "probe/recall/full-0"):
-        swept = [run.data for run in stored_runs(study) if run.data.tags.get("swept") == name]
+        swept = [run.data for run in stored_runs(study) if run.data.tags["order"] == f"1 {name}"]
         assert {run.tags["differs"] for run in swept} == {"train.lr=0.004", "train.lr=0.02"}
         assert len({run.metrics["recall/gain"] for run in swept}) == 2
         assert {run.tags["recent"] for run in swept} == {"true"}
-    assert "swept" not in runs["c/full-0"].data.tags
+    assert "differs" not in runs["c/full-0"].data.tags
     tags = runs["recall/full-0"].data.tags
     assert tags["mlflow.source.git.commit"] == study.run("git", "rev-parse", "HEAD").strip()
 

@@ -123,6 +123,7 @@ class Store:
         tags = {key: str(about[key]) for key in ("fingerprint", "kind", "stage", "variant", "seed")}
         tags |= {key: str(value) for key, value in ProcessName.own()._asdict().items()}
         tags |= _origin_tags(about.get("origin", {})) | {"recent": "true"}
+        tags["order"] = f"1 {about['name']}"  # On top of the page, until `sync` places it.
         run_id = self.client.create_run(self.experiment, None, tags, about["name"]).info.run_id
         self.log_params(run_id, as_params(about["params"]))
         return run_id

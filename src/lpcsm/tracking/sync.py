@@ -54,7 +54,7 @@ def sync(store: Store, results: Results, origin: dict[str, str]) -> int:
             shown.append(Shown(run, run.data.params, _replaced(run, origin)))
     _tell_apart([each for each in shown if each.tags["recent"] == "true"])
     for run, _, tags in shown:
-        store.retag(run, {"swept": None, "differs": None} | tags)
+        store.retag(run, {"differs": None} | tags)
     return logged
 
 
@@ -88,18 +88,21 @@ def _replaced(run: "Run", origin: dict[str, str]) -> Tags:
 
 
 def _tell_apart(recent: list[Shown]) -> None:
-    """Tag runs that share a name with the params in which they differ."""
+    """Put runs that share a name first, and tag them with the params in which they differ."""
     namesakes = defaultdict(list)
     for each in recent:
         namesakes[each.run.info.run_name].append(each)
     for name, same in namesakes.items():
+        if len(same) == 1:
+            same[0].tags["order"] = f"2 {name}"
+            continue
         keys = sorted({key for each in same for key in each.params})
         differing = [key for key in keys if len({each.params.get(key) for each in same}) > 1]
         differing = [key for key in differing if not key.startswith(DERIVED)] or differing
-        for each in same if len(same) > 1 else ():
+        for each in same:
             values = ", ".join(f"{key}={each.params.get(key)}" for key in differing)
             inputs = f"code or inputs {each.run.data.tags['fingerprint'][:7]}"
-            each.tags.update(swept=name, differs=values[:1000] or inputs)
+            each.tags.update(order=f"1 {name}", differs=values[:1000] or inputs)
 
 
 def _is_abandoned(run: "Run") -> bool:

@@ -4,27 +4,26 @@ import json
 
 from lpcsm.tracking.store import Store
 
-# Each column, with its width in pixels.
-SHARED_COLUMNS = {
+# Each column, with its width in pixels. Figures come first, as a side panel may hide the rest.
+PROBE_COLUMNS = {
+    "metrics.`recall/exact`": 100,
+    "metrics.`recall/gain`": 100,
+    "params.`train.lr`": 80,
+    "tags.`differs`": 200,
     "tags.`experiment`": 110,
     "tags.`current`": 80,
     "tags.`preset`": 80,
     "tags.`commit`": 90,
 }
-RECALL_COLUMNS = {"metrics.`recall/exact`": 110, "metrics.`recall/gain`": 110}
-SETTINGS_COLUMNS = {"tags.`differs`": 190, "params.`train.lr`": 80}
-VIEWS = {
-    "train": SETTINGS_COLUMNS | {"metrics.`final/val_loss`": 120} | RECALL_COLUMNS | SHARED_COLUMNS,
-    "probe": SETTINGS_COLUMNS | RECALL_COLUMNS | SHARED_COLUMNS,
-}
+VIEWS = {"train": {"metrics.`final/val_loss`": 115} | PROBE_COLUMNS, "probe": PROBE_COLUMNS}
 
 
 def save_view(store: Store, kind: str) -> str:
-    """Return the page that shows the recent runs of this kind, with any that were swept on top."""
+    """Return the page that shows the recent runs of this kind by name, namesakes first."""
     columns = VIEWS[kind]
     view = {
         "searchFilter": f"tags.recent = 'true' and tags.kind = '{kind}'",
-        "orderByKey": "tags.`swept`",
+        "orderByKey": "tags.`order`",
         "orderByAsc": True,
         "selectedColumns": list(columns),
         "columnOrder": list(columns),
