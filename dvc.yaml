@@ -55,7 +55,7 @@ stages:
       - data/budgets.ok
     outs: ["data/tuned/a/${item.variant}.json", "data/results/tune/a/${item.variant}-0.json"]
 
-  train_a:
+  train_a: &train_a
     desc: Every variant from scratch, on general text
     matrix: &every
       variant: ${ablation.variants}
@@ -73,7 +73,7 @@ stages:
       - data/models/a/${item.variant}-${item.seed}.safetensors
       - data/results/train/a/${item.variant}-${item.seed}.json
 
-  train_a_short:
+  train_a_short: &train_a_short
     desc: The same on a smaller budget, to show which effects depend on the budget
     matrix: *every
     cmd: python -m pipeline train_a_short ${item.variant} ${item.seed}
@@ -96,7 +96,7 @@ stages:
       - data/models/a/${item.variant}-${ablation.seeds[0]}.safetensors
     outs: ["data/tuned/b/${item.variant}.json", "data/results/tune/b/${item.variant}-0.json"]
 
-  train_b:
+  train_b: &train_b
     desc: On to mathematics, with adaptive sparsity
     matrix: &continued
       variant: ${ablation.continued}
@@ -113,7 +113,7 @@ stages:
       - data/models/b/${item.variant}-${item.seed}.safetensors
       - data/results/train/b/${item.variant}-${item.seed}.json
 
-  train_b_fixed:
+  train_b_fixed: &train_b_fixed
     desc: The same checkpoint and batches, with the sparse ratio held fixed
     matrix:
       seed: ${ablation.seeds}
@@ -139,7 +139,7 @@ stages:
       - data/models/b/${item.variant}-${ablation.seeds[0]}.safetensors
     outs: ["data/tuned/c/${item.variant}.json", "data/results/tune/c/${item.variant}-0.json"]
 
-  train_c:
+  train_c: &train_c
     desc: On to long documents, in longer rows
     matrix: *continued
     cmd: python -m pipeline train_c ${item.variant} ${item.seed}
@@ -154,7 +154,7 @@ stages:
       - data/models/c/${item.variant}-${item.seed}.safetensors
       - data/results/train/c/${item.variant}-${item.seed}.json
 
-  train_c_short_rows:
+  train_c_short_rows: &train_c_short_rows
     desc: The same checkpoint and tokens, with every row cut in two
     matrix:
       seed: ${ablation.seeds}
@@ -169,7 +169,7 @@ stages:
       - data/models/c/full_short_rows-${item.seed}.safetensors
       - data/results/train/c/full_short_rows-${item.seed}.json
 
-  probe_a:
+  probe_a: &probe_a
     matrix: *every
     cmd: python -m pipeline probe_a ${item.variant} ${item.seed}
     params: [probe, runtime.precision]
@@ -179,7 +179,7 @@ stages:
       - data/models/a/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/a/${item.variant}-${item.seed}.json"]
 
-  probe_c:
+  probe_c: &probe_c
     matrix: *continued
     cmd: python -m pipeline probe_c ${item.variant} ${item.seed}
     params: [probe, recall.positions, runtime.precision]
@@ -188,6 +188,27 @@ stages:
       - data/tokens/long
       - data/models/c/${item.variant}-${item.seed}.safetensors
     outs: ["data/results/probe/c/${item.variant}-${item.seed}.json"]
+
+  # The paper's experiments again, for the further seeds of `ablation.more`.
+  more_train_a:
+    <<: *train_a
+    matrix: &more
+      variant: ${ablation.more.variants}
+      seed: ${ablation.more.seeds}
+  more_train_a_short: {<<: *train_a_short, matrix: *more}
+  more_probe_a: {<<: *probe_a, matrix: *more}
+  more_train_b:
+    <<: *train_b
+    matrix: &more_full
+      variant: [full]
+      seed: ${ablation.more.seeds}
+  more_train_c: {<<: *train_c, matrix: *more_full}
+  more_probe_c: {<<: *probe_c, matrix: *more_full}
+  more_train_b_fixed:
+    <<: *train_b_fixed
+    matrix: &more_seeds
+      seed: ${ablation.more.seeds}
+  more_train_c_short_rows: {<<: *train_c_short_rows, matrix: *more_seeds}
 
   tune_recall:
     desc: As the other `tune_` stages, and for `answer_weight` too
@@ -355,7 +376,7 @@ stages:
   report:
     cmd: python -m pipeline report
     params: [ablation, recall.grid, cms.grid, references.models, tasks, claims, verdicts]
-    deps: [data/code/report.json, data/results]
+    deps: [data/code/report.json, data/results, data/sources/published.json]
     outs:
       - reports/report.html
       - reports/figures

@@ -9,7 +9,7 @@ from lpcsm.config.study import Study
 from lpcsm.corpora.changes import describe, describe_named
 from lpcsm.errors import InputError
 from lpcsm.files import write_json
-from lpcsm.layout import hashes_file, source_file
+from lpcsm.layout import PUBLISHED, hashes_file, source_file
 from lpcsm.plugin_params import validate_plugins
 from pipeline import manifests
 from pipeline.stage import Stage
@@ -40,3 +40,10 @@ def run(stage: Stage) -> None:
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
         write_json(source_file(key), found)
+    write_json(source_file("published"), {n: _claims_of(n) for n in study.verdicts.compare_with})
+
+
+def _claims_of(name: str) -> str:
+    if not (file := PUBLISHED / name / "claims.csv").exists():
+        raise InputError(f"verdicts.compare_with lists {name}, but there is no {file}")
+    return file.read_text("utf-8-sig")

@@ -10,6 +10,7 @@ from lpcsm.config.claims import Hypothesis
 from lpcsm.config.verdicts import Verdicts
 from lpcsm.paper_claims import PAPER_CLAIMS, Arm
 from lpcsm.reporting.claims_section import claims_section
+from lpcsm.reporting.comparison_section import compare
 from lpcsm.reporting.tables import Tables
 from lpcsm.reporting.verdicts import judge_claims
 
@@ -71,7 +72,8 @@ def test_every_claim_can_get_every_verdict(name, effect, noise, verdict):
     claim = judged(name, tables)
     assert (claim.verdict, claim.ours) == (verdict, pytest.approx(SIGNS[name] * effect))
     assert pd.isna(claim.seeds_needed) == (verdict != "inconclusive")
-    section = "\n".join(claims_section(tables, judge_claims(tables, OWN, RULES).claims, RULES))
+    assert bool(claim.would_take) == (verdict == "inconclusive")
+    section = "\n".join(claims_section(judge_claims(tables, OWN, RULES).claims, RULES))
     assert verdict in next(line for line in section.splitlines() if line.startswith(f"| `{name}`:"))
 
 
@@ -155,3 +157,27 @@ def test_an_arm_that_is_best_only_on_the_reported_text_is_not_picked():
     )
     tables = replace(tables, continual=pd.concat([tables.continual, lucky]))
     assert judged("cms_frontier", tables).ours == pytest.approx(0.1)
+
+
+def test_a_comparison_says_how_two_studies_disagree():
+    def claims(*rows):
+        return pd.DataFrame(rows, columns=["claim", "verdict", "share", "share_low", "share_high"])
+
+    quiet = ("negligible", 0, -0.001, 0.001)
+    there = claims(*((name, *quiet) for name in ("same", "apart", "undecided", "finer", "gone")))
+    here = claims(
+        ("same", *quiet),
+        ("apart", "supported", 0.02, 0.01, 0.03),
+        ("undecided", "inconclusive", 0, -0.02, 0.02),
+        ("finer", "supported", 0.001, 0.0005, 0.0015),
+        ("new", *quiet),
+    )
+    _, summary, table = compare(here, there, "quick")
+    assert "another verdict on 3 of these 4 claims" in summary
+    assert [line.split(" | ")[-1][:8] for line in table.splitlines()[2:]] == [
+        "no |",
+        "**yes**:",
+        "only one",
+        "**in the",
+    ]
+    assert "n/a" in compare(here, there[["claim", "verdict"]], "0.1.0")[-1]

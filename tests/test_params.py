@@ -117,7 +117,7 @@ def test_switching_presets_never_loses_an_edit(tmp_path, monkeypatch):
         assert params.read_bytes() == render(PRESETS / "smoke.yaml").encode()
     kept = [path.read_text() for path in sorted(tmp_path.glob("*.bak"))]
     assert kept == [QUICK + "# first\n", QUICK + "# second\n"]
-    with pytest.raises(SystemExit, match="choose from .*paper, pretrained, quick, recall"):
+    with pytest.raises(SystemExit, match="choose from desk, paper, pretrained, quick"):
         main(["preset", "../params"])
 
 

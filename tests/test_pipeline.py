@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import pandas as pd
 import pytest
@@ -112,6 +113,17 @@ def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(stu
     runs = pd.read_csv(study.root / "reports/runs.csv")
     assert set(runs.seed) == {0, 7}
     assert "wide" not in set(runs.variant)
+
+    # As a further seed it keeps its part in the paper's experiments, from DVC's cache.
+    study.set({"ablation.seeds": [0], "ablation.more": {"variants": ["full"], "seeds": [7]}})
+    (published := study.root / "reports/published/both").mkdir(parents=True)
+    shutil.copy(study.root / "reports/claims.csv", published)
+    study.set({"verdicts.compare_with": ["both"]})
+    assert study.repro_forked() == {"report"}
+    assert pd.read_csv(study.root / "reports/runs.csv").equals(runs)
+    seeds = pd.read_csv(study.root / "reports/claims.csv", index_col="claim").seeds
+    assert list(seeds[["adaptive_control", "long_context", "cms_frontier"]]) == [2, 2, 1]
+    assert "## Beside both" in (study.root / "reports/report.md").read_text()
 
 
 def test_the_meta_stage_has_a_control_and_both_are_scored_by_adapting(study):

@@ -14,7 +14,7 @@ from lpcsm.model.sizing import parameters_of
 from lpcsm.planning.shrinking import rehearsal_params
 
 
-@pytest.mark.parametrize("preset", ["smoke", "quick", "small", "paper"])
+@pytest.mark.parametrize("preset", ["smoke", "quick", "desk", "small", "paper"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
     study = Study.read(ROOT / f"pipeline/presets/{preset}.yaml")

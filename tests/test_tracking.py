@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import pytest
 from mlflow.store.entities import PagedList
 from stores import assert_in_step, store, stored_runs
-from studies import free_port
+from studies import SOURCE, free_port
 
 from lpcsm.tracking.store import Store
 
@@ -89,6 +89,9 @@ def test_a_clone_pulls_the_results_and_rebuilds_the_store(study, tmp_path):
 
 def test_an_experiment_in_a_temporary_copy_logs_to_the_studys_store(finished, tmp_path):
     study = finished.moved_to(tmp_path / "plain")  # DVC cannot make its copy under a "#".
+    study.run("git", "rm", "--cached", SOURCE)  # The copy then lacks the corpus.
+    study.append(".gitignore", "*.jsonl\n")
+    study.run("git", "commit", "--all", "--message", "Keep the corpus out of git")
     study.run(
         "dvc",
         "exp",

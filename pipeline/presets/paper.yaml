@@ -68,10 +68,10 @@ ablation:
     no_predictive_coding_matched: {predictive_coding: false, match_size: feed_forward}
   continued: [full, sparse, associative, transformer, window_only]
 train:
-  a: {tokens: 32768000, length: 2048, batch_tokens: 16384, lr: 0.01}
-  b: {tokens: 16384000, length: 2048, batch_tokens: 16384, lr: 0.01}
-  c: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: 0.01}
-  recall: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: 0.01}
+  a: {tokens: 32768000, length: 2048, batch_tokens: 16384, lr: tune}
+  b: {tokens: 16384000, length: 2048, batch_tokens: 16384, lr: tune}
+  c: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: tune}
+  recall: {tokens: 24576000, length: 4096, batch_tokens: 16384, lr: tune}
   continual: {tokens: 2097152, length: 2048, batch_tokens: 16384, lr: 0.01}
   meta: {tokens: 4096000, length: 2048, batch_tokens: 16384, lr: 0.003}
 tuning: {lrs: [0.0025, 0.005, 0.01, 0.02, 0.04], budget_share: 0.25}

@@ -97,6 +97,7 @@ ablation:
       stop_head: false
       match_size: blocks
   continued: [full, sparse, window_only]  # These go on through stages B and C.
+  more: {variants: [], seeds: []}  # Further seeds for some variants; `full` takes them through C.
 
 train:  # `lr` is Muon's peak learning rate, or `tune`; a variant's own comes first.
   a: {tokens: 512000, length: 128, batch_tokens: 1024, lr: 0.02}  # General text.
@@ -209,6 +210,7 @@ verdicts:  # docs/verdicts.md gives the rules.
   margins: {}  # CLAIM: its own, in its measure. None is ever above half of the paper's effect.
   budget_ratio: 4  # Stage A is also run on a budget so many times smaller.
   unstable_rise: 0.1  # A run whose held-out loss rises by this share has diverged.
+  compare_with: []  # Studies in reports/published/ to set these verdicts beside.
 
 runtime:  # Of these, only `precision` reruns anything.
   precision: auto  # bfloat16 where the hardware has it; or float32, or bfloat16.

@@ -8,10 +8,10 @@ data:
 tokenizer: {vocabulary: 16384}
 model: {width: 384, blocks: 6, heads: 6, feed_forward: 1536, window: 128, memory_heads: 6}
 train:
-  a: {tokens: 16384000, length: 1024, lr: 0.02}
-  b: {tokens: 8192000, length: 1024, lr: 0.02}
-  c: {tokens: 12288000, length: 2048, lr: 0.02}
-  recall: {tokens: 16384000, length: 2048, lr: 0.02}
+  a: {tokens: 16384000, length: 1024, lr: tune}
+  b: {tokens: 8192000, length: 1024, lr: tune}
+  c: {tokens: 12288000, length: 2048, lr: tune}
+  recall: {tokens: 16384000, length: 2048, lr: tune}
   continual: {tokens: 1048576, length: 1024, lr: 0.02}
   meta: {tokens: 2048000, lr: 0.005}
 optimizer: {adamw_lr_scale: 0.15}

@@ -1,5 +1,6 @@
 """Files that are either whole or absent, whenever the process dies."""
 
+import glob
 import json
 import os
 import tempfile
@@ -35,6 +36,14 @@ def new_folder(path: Path) -> Iterator[Path]:
         yield Path(aside)
         for entry in list(Path(aside).iterdir()):
             entry.rename(path / entry.name)
+
+
+def in_study(path: Path) -> Path:
+    """`dvc exp run --temp` runs in a copy that lacks what git ignores, which the study has."""
+    root = Path(os.environ.get("DVC_ROOT", ".")).resolve()
+    if not Path.cwd().is_relative_to(root / ".dvc") or path.exists():
+        return path
+    return path if any(glob.iglob(str(path), recursive=True)) else root / path  # noqa: PTH207
 
 
 def write_json(path: Path, value: object, durable: bool = True) -> None:

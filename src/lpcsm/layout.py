@@ -21,6 +21,7 @@ RESULT_FORMAT = 1
 DATA = Path("data")
 MANIFESTS = DATA / "code"
 SCRATCH = DATA / "scratch"
+PUBLISHED = Path("reports/published")
 TOKENIZER = DATA / "tokenizer.model"
 
 

@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 from lpcsm.config.grid import Ablation, CmsGrid, Subgrid, Tasks
 from lpcsm.errors import InputError
 from lpcsm.files import read_json
-from lpcsm.layout import FIXED_ARM, META_ARMS, PRETRAINED, SHORT_A, SHORT_ROWS_ARM, TRADEOFF, Run
+from lpcsm.layout import (
+    BASE,
+    FIXED_ARM,
+    META_ARMS,
+    PRETRAINED,
+    SHORT_A,
+    SHORT_ROWS_ARM,
+    TRADEOFF,
+    Run,
+)
 
 Result = dict[str, Any]
 Results = dict[str, list[Result]]
@@ -49,12 +58,15 @@ def list_runs(
     def runs(stage: str, variants: Iterable[str], seeds: list[int] = ablation.seeds) -> list[Run]:
         return [Run(stage, variant, seed) for variant in variants for seed in seeds]
 
-    a, b = runs("a", ablation.variants), runs("b", [*ablation.continued, FIXED_ARM])
-    c, trained_to_recall = (
-        runs("c", ablation.continued),
-        runs("recall", recall.variants, recall.seeds),
-    )
-    controls = runs(SHORT_A, ablation.variants) + runs("c", [SHORT_ROWS_ARM])
+    def with_more(stage: str, variants: Iterable[str], favoured: Iterable[str]) -> list[Run]:
+        further = dict.fromkeys(favoured, ablation.more.seeds)
+        return [r for x in variants for r in runs(stage, [x], ablation.seeds + further.get(x, []))]
+
+    a, short = (with_more(s, ablation.variants, ablation.more.variants) for s in ("a", SHORT_A))
+    b = with_more("b", [*ablation.continued, FIXED_ARM], [BASE, FIXED_ARM])
+    c = with_more("c", ablation.continued, [BASE])
+    controls = short + with_more("c", [SHORT_ROWS_ARM], [SHORT_ROWS_ARM])
+    trained_to_recall = runs("recall", recall.variants, recall.seeds)
     tunable = (run for run in a + b + c + trained_to_recall if run.variant != FIXED_ARM)
     meta = runs("meta", [f"{name}_{arm}" for name in cms.meta for arm in META_ARMS])
     return {

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, GPT2Config, GPT2Model
 
 from lpcsm.config.model import ModelConfig
+from lpcsm.data.tokenizer import END
 from lpcsm.model.output import Output
 from lpcsm.ops.attention import attend
 from lpcsm.runtime.compiler import Compile, uncompiled
@@ -21,7 +22,7 @@ AttentionInterface.register("lpcsm", _attention)
 
 
 class Gpt2(nn.Module):
-    has_bounded_state, table = False, None
+    has_bounded_state, table, end = False, None, END
 
     def __init__(self, like: ModelConfig, vocabulary: int, positions: int) -> None:
         """The layers of `like`, a Transformer, plus a learned embedding for each position."""

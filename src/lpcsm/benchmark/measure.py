@@ -16,6 +16,7 @@ from lpcsm.data.batches import PAST_ROWS, Batch
 from lpcsm.evaluation.self_check import scoring_paths
 from lpcsm.hf.named_tokenizer import vocabulary_of
 from lpcsm.inference.decoding import (
+    Decoder,
     GraphedDecoder,
     proven_decoder,
     warm_up_tokens,
@@ -119,6 +120,11 @@ def measure_generation(case: Case) -> dict[str, Any]:
         for piece in in_pieces(prompt) if model.has_bounded_state else [prompt]:
             state = model(piece, state).state
 
+    def decode(kind: type[Decoder]) -> float:
+        decoder = kind(model, state)
+        timed(lambda: decoder(tokens), device, warm_up_tokens(model) if kind is not Decoder else 1)
+        return median(timed(lambda: decoder(tokens).argmax(-1), device, DECODED_TOKENS))
+
     with torch.inference_mode(), paths.applied(), autocast(device):
         prefill_seconds = min(timed(prefill, device, 2))
         if case.model == GPT2:
@@ -127,10 +133,10 @@ def measure_generation(case: Case) -> dict[str, Any]:
         else:
             size, state = state.nbytes, state.select(rows)
         wants_graph = case.model != GPT2 and wanted_paths(runtime, device, 1, 0).cuda_graph
-        decoder, state = proven_decoder(model, wants_graph)(model, state), None
-        graphed = isinstance(decoder, GraphedDecoder)
-        timed(lambda: decoder(tokens), device, warm_up_tokens(model) if graphed else 1)
-        decode_seconds = median(timed(lambda: decoder(tokens).argmax(-1), device, DECODED_TOKENS))
+        # A graph masks a cache of fixed size, which rules out FlashAttention. So that this does
+        # not hold back full attention, each model gets the faster of the two decoders.
+        kinds = {proven_decoder(model, wants_graph), Decoder}
+        decode_seconds, graphed = min((decode(kind), kind is GraphedDecoder) for kind in kinds)
     return {
         "prefill_tokens_per_second": case.length / prefill_seconds,
         "decode_tokens_per_second": case.sequences / decode_seconds,

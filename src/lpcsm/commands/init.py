@@ -9,6 +9,7 @@ from lpcsm.plugins import PACKAGE
 from lpcsm.presets import render
 
 FILES = (".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "dvc.yaml")
+VERDICTS = "reports/published/quick/claims.csv"  # The preset `desk` is compared with these.
 
 
 def run(folder: Path) -> None:
@@ -17,8 +18,8 @@ def run(folder: Path) -> None:
     with new_folder(folder) as study:
         ignore = shutil.ignore_patterns("__pycache__")
         shutil.copytree(template / "pipeline", study / "pipeline", ignore=ignore)
-        (study / ".dvc").mkdir()
-        for name in FILES:
+        for name in (*FILES, VERDICTS):
+            (study / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(template / name, study / name)
         (study / "params.yaml").write_text(render(study / "pipeline/presets/quick.yaml"), "utf-8")
     # Status 1 means that a repository around the folder will track it, and DVC can use that one.

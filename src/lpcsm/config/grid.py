@@ -15,12 +15,20 @@ Names = Annotated[list[Name], AfterValidator(distinct)]
 Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(distinct)]
 
 
+class MoreSeeds(Section):
+    """Further seeds of stage A for some variants; `full` takes them through B and C too."""
+
+    variants: Names
+    seeds: Annotated[list[Seed], AfterValidator(distinct)]
+
+
 class Ablation(Section):
     seeds: Seeds
     variants: dict[Name, dict[str, Any]]
     spare: dict[Name, dict[str, Any]] | None = None
     """Variants that are not trained, but that `lpcsm bench` and `lpcsm levels` know."""
     continued: Names
+    more: MoreSeeds
 
     @property
     def defined(self) -> dict[str, dict[str, Any]]:
@@ -34,7 +42,13 @@ class Ablation(Section):
             raise ValueError(f"continued lists {unknown}, which variants does not define")
         if taken := self.variants.keys() & {*CONTROL_ARMS}:
             raise ValueError(f"`{taken.pop()}` is taken: it names a control of `{BASE}`")
-        if len(self.seeds) * len(self.variants) > MAX_CELLS:
+        if unknown := [name for name in self.more.variants if name not in self.variants]:
+            raise ValueError(f"more.variants lists {unknown}, which variants does not define")
+        if self.more.seeds and BASE not in self.more.variants:
+            raise ValueError(f"more.variants must list `{BASE}`, with which the others are paired")
+        if repeated := {*self.more.seeds} & {*self.seeds}:
+            raise ValueError(f"more.seeds lists {min(repeated)}, which seeds has already")
+        if len(self.seeds + self.more.seeds) * len(self.variants) > MAX_CELLS:
             raise ValueError(f"seeds times variants must be at most {MAX_CELLS}")
         return self
 

@@ -19,3 +19,5 @@ class Verdicts(Section):
     """In place of that, for a claim by name, in the units of its measure."""
     unstable_rise: Positive = 0.1
     """A run is unstable if its held-out loss ever rises this share above its lowest so far."""
+    compare_with: list[Annotated[str, Field(pattern=r"^\w[\w.-]*$")]] = Field([])
+    """Folders of `reports/published/`, whose verdicts the report sets beside its own."""

@@ -10,7 +10,7 @@ from transformers.masking_utils import sdpa_mask
 
 from lpcsm.ops.attention import attend
 
-NAME = "lpcsm"
+NAME = "lpcsm_tiled"
 OTHER_TERMS = ("softcap", "position_bias", "s_aux")  # Of the scores, in some models.
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lpcsm.errors import InputError
+from lpcsm.files import in_study
 
 HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>[\w./-]+))?")
 FILE_SUFFIXES = (".safetensors", ".model", ".json")
@@ -17,7 +18,7 @@ FILE_SUFFIXES = (".safetensors", ".model", ".json")
 
 def local_path(name: str) -> Path | None:
     """None for a name on the Hub. What reads as a path is never sent there."""
-    path = Path(name).expanduser()
+    path = in_study(Path(name).expanduser())
     if path.exists():
         return path
     if not HUB_NAME.fullmatch(name) or path.suffix in FILE_SUFFIXES:

@@ -37,7 +37,7 @@ def load_pretrained(name: str) -> Predictor:
     with pretrained(name, "a causal language model") as place:
         config, _ = PreTrainedConfig.get_config_dict(**place)
         if config.get("model_type") == LpcsmConfig.model_type:
-            return load_export(Path(name).expanduser())
+            return load_export(Path(place["pretrained_model_name_or_path"]))
         auto: Any = AutoModelForCausalLM
         network, loaded = auto.from_pretrained(
             **place, dtype=torch.float32, output_loading_info=True

@@ -104,6 +104,7 @@ def _choose_arms(params: dict[str, Any], study: Study) -> None:
     params["claims"], params["verdicts"]["margins"] = {}, {}  # Their variants may be left out.
     grid["variants"] = {name: grid["variants"][name] for name in chosen}
     grid["continued"] = [name for name in grid["continued"] if name in chosen]
+    grid["more"] = {"variants": [], "seeds": []}
     grid["seeds"] = recall["seeds"] = recall["seeds"][:1]
     episodes = params["recall"]["episodes"]
     weights = episodes["answer_weight_by_variant"].items()

@@ -16,6 +16,16 @@ from lpcsm.reporting.tables import Tables, select
 
 AT_BOUND = 0.5  # With more of its tokens than this at a bound, the ratio is not adapting.
 UNTESTABLE = "untestable at this size"
+NO_NEAR_GAP = "no gap puts the identifier inside one window"
+NO_FAR_GAP = "no gap lies past attention's reach"
+BOUNDED = "the adaptive ratio sits at a bound"
+REMEDIES = {
+    UNTESTABLE: "a model that recalls inside one window without being trained to, so more "
+    "parameters or tokens rather than more seeds",
+    NO_NEAR_GAP: "a shorter gap in `probe.gaps`",
+    NO_FAR_GAP: "a longer gap in `probe.gaps`",
+    BOUNDED: "wider bounds on the ratio, or a lower `loss.sparsity`",
+}
 
 
 class Evidence(NamedTuple):
@@ -79,7 +89,7 @@ def _loss(question: Question, tables: Tables) -> Evidence:
 def _sparsity(question: Question, tables: Tables) -> Evidence:
     evidence = _loss(question, tables)
     if by_seed(tables, question.claim.first).ratio_at_bound.mean() > AT_BOUND:
-        return evidence._replace(overruled=(INCONCLUSIVE, "the adaptive ratio sits at a bound"))
+        return evidence._replace(overruled=(INCONCLUSIVE, BOUNDED))
     return evidence
 
 
@@ -103,7 +113,7 @@ def _probe(question: Question, tables: Tables) -> Evidence:
     reach = pd.concat(arms).attention_reach.astype(float).fillna(math.inf).max()
     first, second = (a[a.gap > reach].groupby("seed")[["gain", "key_ce"]].mean() for a in arms)
     if first.empty:
-        return _lacking("no gap lies past attention's reach")
+        return _lacking(NO_FAR_GAP)
     evidence = _paired("key cross-entropy", first.key_ce, second.key_ce)
     evidence = evidence._replace(differences=(second.gain - first.gain).dropna())
 
@@ -111,9 +121,7 @@ def _probe(question: Question, tables: Tables) -> Evidence:
     better = arms[question.claim.sign == HIGHER]
     nearby = better[better.distance < better.window].groupby("seed").gain.mean()
     if nearby.empty:
-        return evidence._replace(
-            overruled=(INCONCLUSIVE, "no gap puts the identifier inside one window")
-        )
+        return evidence._replace(overruled=(INCONCLUSIVE, NO_NEAR_GAP))
     gain = t_interval(nearby)
     evidence = evidence._replace(raw=f"{evidence.raw}; gain inside one window {gain.mean:.3f}")
     if (gain.mean if math.isnan(gain.low) else gain.low) <= question.margin(evidence.scale):

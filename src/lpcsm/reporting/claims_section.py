@@ -1,16 +1,15 @@
-"""The report's opening: the verdicts, and what they rest on."""
+"""The verdicts, and what they rest on."""
 
 from typing import Any
 
 import pandas as pd
 
 from lpcsm.config.verdicts import Verdicts
-from lpcsm.layout import BASE
 from lpcsm.reporting.markup import escape, number, table, with_interval
 from lpcsm.reporting.paths import MIXED
-from lpcsm.reporting.rules import INCONCLUSIVE, VERDICTS
+from lpcsm.reporting.rules import INCONCLUSIVE
 from lpcsm.reporting.statistics import Interval
-from lpcsm.reporting.tables import Tables, select
+from lpcsm.reporting.tables import select
 
 RULES = """\
 An effect is the change from a claim's control to its other arm, paired by seed, with a 95% \
@@ -35,11 +34,8 @@ mathematics losses, averaged over weights from 0.1 to 0.9. For each weight, each
 is picked on development text, from equally many tries and from not training at all."""
 
 
-def claims_section(tables: Tables, judged: pd.DataFrame, rules: Verdicts) -> list[str]:
-    base = select(tables.runs, stage="a", variant=BASE)
+def claims_section(judged: pd.DataFrame, rules: Verdicts) -> list[str]:
     claims, own = select(judged, source="papers"), select(judged, source="params.yaml")
-    first, counts = base.iloc[0], claims.verdict.value_counts()
-    tally = ", ".join(f"{counts.get(verdict, 0)} {verdict}" for verdict in VERDICTS)
     own_section = [
         "## Your claims",
         "These are stated in `params.yaml`. They are judged by the same rules, and corrected "
@@ -49,12 +45,6 @@ def claims_section(tables: Tables, judged: pd.DataFrame, rules: Verdicts) -> lis
     ]
     return [
         "## Claims",
-        f"**Of {len(claims)} claims: {tally}.** These verdicts were reached with "
-        f"{first.parameters:,} parameters, trained on {first.tokens:,} tokens of "
-        f"{escape(first.source)} in rows of {first.length:,}, over {len(base)} "
-        f"seed{'s' * (len(base) > 1)}. The paper used 158M parameters and 32.77M tokens of Dolma 3 "
-        "in rows of 2,048. A verdict holds at this size and on this text, and for our reading of a "
-        "paper whose equations and code we do not have.",
         _verdicts_table(claims, with_paper=True),
         RULES.format(count=judged.p_value.count(), rise=rules.unstable_rise),
         _details_table(claims, with_paper=True),
@@ -80,10 +70,9 @@ def _verdicts_table(claims: pd.DataFrame, with_paper: bool) -> str:
 
 
 def _verdict(claim: Any) -> str:
-    verdict = claim.verdict if claim.verdict == INCONCLUSIVE else f"**{claim.verdict}**"
-    if not pd.isna(claim.seeds_needed):
-        return f"{verdict}: a fresh study needs {claim.seeds_needed:,} seeds"
-    return f"{verdict}: {claim.reason}" if claim.reason else verdict
+    if claim.verdict == INCONCLUSIVE:
+        return f"{claim.verdict}: {claim.reason}. It would take {claim.would_take}."
+    return f"**{claim.verdict}**" + f": {claim.reason}" * bool(claim.reason)
 
 
 def _papers_share(claim: Any) -> str:
@@ -97,6 +86,7 @@ def _details_table(claims: pd.DataFrame, with_paper: bool) -> str:
     rows = [
         [
             f"`{claim.claim}`",
+            claim.seeds,
             number(claim.p_adjusted),
             with_interval(Interval(claim.ours, claim.adjusted_low, claim.adjusted_high)),
             number(claim.margin, ".4f"),
@@ -106,5 +96,5 @@ def _details_table(claims: pd.DataFrame, with_paper: bool) -> str:
         ]
         for claim in claims.itertuples()
     ]
-    header = ["Claim", "Adjusted p", "Adjusted interval", "Margin", "Our figures"]
+    header = ["Claim", "Seeds", "Adjusted p", "Adjusted interval", "Margin", "Our figures"]
     return table([*header, *["The paper's"] * with_paper, "Parameters"], rows)

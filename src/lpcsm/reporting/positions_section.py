@@ -52,11 +52,12 @@ def _cells(losses: pd.DataFrame, variant: str) -> list[str]:
 
 
 def _differences(positions: pd.DataFrame, colour: dict[str, str]) -> Figure:
-    means = positions.pivot_table("loss", "position", "variant", sort=False)
+    losses = positions.pivot_table("loss", ["position", "seed"], "variant", sort=False)
+    paired = losses.sub(losses.pop(BASE), axis=0).groupby("position").mean()
     figure, (axes,) = panels(1, height=4.5)
     axes.axhline(0, color=GREY, linewidth=1, label=BASE)
-    for variant in means.columns.drop(BASE):
-        axes.plot(means[variant] - means[BASE], ".-", label=variant, color=colour[variant])
+    for variant in paired:
+        axes.plot(paired[variant], ".-", label=variant, color=colour[variant])
     gap_axis(axes, positions.position)
     axes.set(xlabel="position (the end of each bin)", ylabel=f"difference from {BASE} (nats)")
     shared_legend(figure)

@@ -39,41 +39,23 @@ def probe_section(tables: Tables, folder: Path) -> list[str]:
         "control is recall**: the raw figure also falls when a model learns what identifiers look "
         "like. These models were never trained on such prompts.",
         table(header, rows),
-        embed(_by_gap(probe), folder, "probe", "Key cross-entropy and its control, by gap"),
         embed(_gains(probe), folder, "probe_gain", "The gain over the control, by gap"),
     ]
 
 
-def _panels(probe: pd.DataFrame, label: str) -> tuple[Figure, list[tuple]]:
-    """A panel for each model, all on one scale."""
+def _gains(probe: pd.DataFrame) -> Figure:
+    """A panel for each model. Its scale is its own, as gains range over orders of magnitude."""
     models = probe.groupby(["stage", "variant"], sort=False)
     figure, all_axes = panels(len(models), columns=4, height=2.3)
     for axes, ((stage, variant), model) in zip(all_axes, models, strict=True):
-        axes.set_title(f"{stage}: {variant}", fontsize="medium")
-        axes.sharey(all_axes[0])
-        gap_axis(axes, model.gap)
-        mark_reach(axes, model)
-    figure.supylabel(label, fontsize="medium")
-    return figure, [(axes, model) for axes, (_, model) in zip(all_axes, models, strict=True)]
-
-
-def _by_gap(probe: pd.DataFrame) -> Figure:
-    figure, pairs = _panels(probe, "cross-entropy (nats a symbol)")
-    for axes, model in pairs:
-        means = model.groupby("gap")[["key_ce", "control_ce"]].mean()
-        axes.plot(means.key_ce, "o-", markersize=4, label="identifier stated")
-        axes.plot(means.control_ce, "x--", markersize=5, label="control")
-    shared_legend(figure)
-    return figure
-
-
-def _gains(probe: pd.DataFrame) -> Figure:
-    figure, pairs = _panels(probe, "gain over the control (nats a symbol)")
-    for axes, model in pairs:
         gains = pd.DataFrame({gap: _gain(seeds) for gap, seeds in model.groupby("gap")}).T
         axes.axhline(0, color=GREY, linewidth=1)
         axes.plot(gains[0], "o-", markersize=4, label="gain, with its 95% interval")
         axes.vlines(gains.index, gains[1], gains[2])
+        axes.set_title(f"{stage}: {variant}", fontsize="medium")
+        gap_axis(axes, model.gap)
+        mark_reach(axes, model)
+    figure.supylabel("gain over the control (nats a symbol; scales differ)", fontsize="medium")
     shared_legend(figure)
     return figure
 

@@ -13,9 +13,11 @@ from lpcsm.layout import BASE
 from lpcsm.reporting.budget_section import budget_section
 from lpcsm.reporting.claims_section import claims_section
 from lpcsm.reporting.cms_section import adapt_section, continual_section
+from lpcsm.reporting.comparison_section import comparison_section
 from lpcsm.reporting.evaluations import evaluation_metrics, task_sections, write_plots
 from lpcsm.reporting.levels_section import levels_section
 from lpcsm.reporting.markup import as_page
+from lpcsm.reporting.opening_section import opening_section
 from lpcsm.reporting.positions_section import positions_section
 from lpcsm.reporting.probe_section import probe_section
 from lpcsm.reporting.recall_section import recall_section
@@ -62,7 +64,9 @@ def write_report(
     blocks = [
         f"# {TITLE}",
         *[_missing(missing)] * bool(missing),
-        *claims_section(tables, claims, rules),
+        *opening_section(results, tables, claims, folder),
+        *claims_section(claims, rules),
+        *comparison_section(claims),
         *stage_a_section(tables, folder),
         *budget_section(tables, trends, folder),
         *training_section(tables, folder),

@@ -33,7 +33,8 @@ def stage_a_section(tables: Tables, folder: Path) -> list[str]:
 def training_section(tables: Tables, folder: Path) -> list[str]:
     return [
         "## Curves",
-        "Lines are means over seeds, and bands run from the lowest seed to the highest. Curves are "
+        "Above is each stage's first variant, and below is each other's difference from it, paired "
+        "by seed. Lines are means, and bands run from the lowest seed to the highest. Curves are "
         "scored on less held-out text than the tables.",
         embed(_curves(tables), folder, "curves", "Held-out loss by stage"),
         *_later_stages(tables, folder),
@@ -70,6 +71,7 @@ def loss_table(runs: pd.DataFrame) -> str:
         [
             f"`{variant}`",
             f"{seeds.parameters.max():,}",
+            len(seeds),
             f"{seeds.lr.max():g}",
             number(seeds.val_loss.mean()),
             with_interval(changes[variant]) + mark(variant) if variant in changes else "",
@@ -81,10 +83,11 @@ def loss_table(runs: pd.DataFrame) -> str:
     header = [
         "Variant",
         "Parameters",
+        "Seeds",
         "Learning rate",
         "Loss",
         f"Difference from `{BASE}` (95%)",
-        "Bits a byte",
+        "Bits per byte",
         "Tokens/s",
     ]
     return table(header, rows)
@@ -121,26 +124,41 @@ def _ablations(runs: pd.DataFrame) -> Figure:
 def _curves(tables: Tables) -> Figure:
     stages = tables.runs[~tables.runs.stage.isin(["meta", SHORT_A])].groupby("stage", sort=False)
     colour = colours(tables.runs.variant)
-    figure, all_axes = panels(len(stages), columns=4, height=4.2)
-    for axes, (stage, runs) in zip(all_axes, stages, strict=True):
-        for variant in runs.variant.unique():
-            curves = select(tables.curves, stage=stage, variant=variant)
-            plot_curve(axes, curves, "val_loss", label=variant, color=colour[variant])
-        axes.axhline(runs.uniform_loss.mean(), color="black", linestyle=":", label="uniform")
-        axes.axhline(runs.unigram_loss.mean(), color="black", linestyle="--", label="unigram")
-        axes.set_title(f"{stage}: {runs.corpus.iloc[0]}")
+    figure, all_axes = panels(2 * len(stages), columns=len(stages), height=3.2)
+    for index, (stage, runs) in enumerate(stages):
+        above, below = all_axes[index], all_axes[index + len(stages)]
+        curves, (first, *others) = select(tables.curves, stage=stage), runs.variant.unique()
+        plot_curve(
+            above, select(curves, variant=first), "val_loss", color=colour[first], label=first
+        )
+        above.axhline(runs.unigram_loss.mean(), color="black", linestyle="--", label="unigram")
+        above.set_title(f"{stage}: {runs.corpus.iloc[0]}")
+        below.axhline(0, color=colour[first], linewidth=1)
+        for variant in others:
+            differences = _differences(curves, variant, first)
+            plot_curve(below, differences, "val_loss", label=variant, color=colour[variant])
     all_axes[0].set_ylabel("held-out loss (nats)")
+    all_axes[len(stages)].set_ylabel("difference (nats)")
     shared_legend(figure)
     return figure
 
 
+def _differences(curves: pd.DataFrame, variant: str, control: str) -> pd.DataFrame:
+    """Once training has begun: untrained variants can differ far more than trained ones."""
+    losses = curves[curves.tokens > 0].pivot_table("val_loss", ["seed", "tokens"], "variant")
+    return (losses[variant] - losses[control]).reset_index(name="val_loss")
+
+
 def _arms(tables: Tables) -> Figure:
-    measures = {"val_loss": "held-out loss (nats)", "sparse_ratio": "sparse ratio in training"}
-    figure, all_axes = panels(len(measures))
-    for axes, (measure, label) in zip(all_axes, measures.items(), strict=True):
-        for (variant, arm), line in zip(ARMS.items(), ("-", "--"), strict=True):
-            curves = select(tables.curves, stage="b", variant=variant)
-            plot_curve(axes, curves, measure, label=arm, linestyle=line)
-        axes.set_ylabel(label)
+    figure, (left, right) = panels(2)
+    curves = select(tables.curves, stage="b")
+    left.axhline(0, color=GREY, linewidth=1)
+    plot_curve(left, _differences(curves, FIXED_ARM, BASE), "val_loss", color="C1")
+    left.set_ylabel("fixed minus adaptive loss (nats)")
+    for (variant, arm), line in zip(ARMS.items(), ("-", "--"), strict=True):
+        plot_curve(
+            right, select(curves, variant=variant), "sparse_ratio", label=arm, linestyle=line
+        )
+    right.set_ylabel("sparse ratio in training")
     shared_legend(figure)
     return figure

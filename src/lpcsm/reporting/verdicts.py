@@ -9,9 +9,9 @@ from lpcsm.config.claims import Hypothesis
 from lpcsm.config.verdicts import Verdicts
 from lpcsm.paper_claims import PAPER_CLAIMS
 from lpcsm.reporting.budgets import Contrast, Trend, trends
-from lpcsm.reporting.claims import Evidence, Question, by_seed
+from lpcsm.reporting.claims import REMEDIES, Evidence, Question, by_seed
 from lpcsm.reporting.paths import mixes_paths
-from lpcsm.reporting.rules import INCONCLUSIVE, Effects, decide, holm, seeds_needed
+from lpcsm.reporting.rules import INCONCLUSIVE, MAX_SEEDS, Effects, decide, holm, seeds_needed
 from lpcsm.reporting.statistics import MIN_SEEDS, t_interval
 from lpcsm.reporting.tables import Tables
 
@@ -70,6 +70,7 @@ def _size(question: Question, evidence: Evidence) -> dict[str, Any]:
         "paper_share": papers,
         "excludes_paper": None if math.isnan(low + papers) else not low <= papers <= high,
         "margin": question.margin(evidence.scale),
+        "margin_share": question.margin(evidence.scale) / (abs(evidence.scale) or math.nan),
         "seeds": len(evidence.differences),
         "seed_sd": evidence.differences.std(),
         "expected_sign": claim.sign,
@@ -78,15 +79,18 @@ def _size(question: Question, evidence: Evidence) -> dict[str, Any]:
 
 
 def _outcome(verdict: str, evidence: Evidence, margin: float, claims: int) -> dict[str, Any]:
-    differences, reason, needed = evidence.differences, "", None
+    differences, reason, needed, remedy = evidence.differences, "", None, ""
     if evidence.overruled:
         verdict, reason = evidence.overruled
+        remedy = REMEDIES.get(reason, "a run of what is missing") * (verdict == INCONCLUSIVE)
     elif verdict == INCONCLUSIVE:
         reason = "too few seeds for this noise"
         if len(differences) < MIN_SEEDS:
             reason = f"fewer than {MIN_SEEDS} seeds"
         needed = seeds_needed(max(abs(differences.mean()), margin), differences.std(), claims)
-    return {"verdict": verdict, "reason": reason, "seeds_needed": needed}
+        remedy = f"a fresh study of {needed:,} seeds" if needed else f"over {MAX_SEEDS:,} seeds"
+        remedy = remedy if len(differences) > 1 else f"at least {MIN_SEEDS} seeds"
+    return {"verdict": verdict, "reason": reason, "seeds_needed": needed, "would_take": remedy}
 
 
 def _contrast(question: Question) -> Contrast | None:
@@ -108,6 +112,7 @@ def _context(question: Question, tables: Tables) -> dict[str, Any]:
     return {
         "source": "params.yaml" if question.hypothesis else "papers",
         "statement": question.claim.statement,
+        "tokens": first.tokens.max(),
         "parameters_first": first.parameters.max(),
         "parameters_second": second.parameters.max(),
         "mixes_paths": mixes_paths(compared),
