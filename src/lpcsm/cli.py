@@ -57,7 +57,8 @@ def _study_commands(command: Callable[[str, str], Parser]) -> None:
     )
     repro.add_argument("-j", "--jobs", type=int, help="default: one for each GPU, or else core")
 
-    command("report", "write a report of what has finished so far, which says what is missing")
+    report = command("report", "write a report of what has finished, which says what is missing")
+    report.add_argument("--stale", action="store_true", help="with results of other params or code")
 
     ui = command("ui", "start the MLflow UI on this machine and print links to the runs")
     ui.add_argument("--port", type=int, default=5000)

@@ -38,9 +38,9 @@ def write_report(
     hypotheses: dict[str, Hypothesis],
     rules: Verdicts,
     folder: Path,
-    missing: Sequence[str] = (),
+    notes: Sequence[str] = (),
 ) -> None:
-    """`missing` names the stages that a partial report lacks."""
+    """`notes` are paragraphs to put first."""
     for name in ("figures", "plots", "rows"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     tables = Tables.of(results)
@@ -63,7 +63,7 @@ def write_report(
 
     blocks = [
         f"# {TITLE}",
-        *[_missing(missing)] * bool(missing),
+        *notes,
         *opening_section(results, tables, claims, folder),
         *claims_section(claims, rules),
         *comparison_section(claims),
@@ -86,11 +86,6 @@ def write_report(
     markdown = "\n\n".join(blocks) + "\n"
     write_whole(folder / "report.md", markdown.encode())
     write_whole(folder / "report.html", as_page(markdown, folder, TITLE).encode())
-
-
-def _missing(stages: Sequence[str]) -> str:
-    names = ", ".join(f"`{name}`" for name in stages)
-    return f"**This report is partial.** It lacks these {len(stages)} stages: {names}."
 
 
 def _metrics(tables: Tables, claims: pd.DataFrame) -> dict[str, Any]:
