@@ -109,7 +109,7 @@ def test_the_readmes_figures_are_those_published():
     assert set(rates.idxmax()) == {"window_only"}
 
 
-@pytest.mark.parametrize("preset", ["quick", "recall"])
+@pytest.mark.parametrize("preset", ["quick", "recall", "pretrained"])
 def test_the_published_params_are_the_presets(preset):
     published = Study.read(ROOT / f"reports/published/{preset}/params.yaml")
     assert published == Study.read(ROOT / f"pipeline/presets/{preset}.yaml")

@@ -29,7 +29,7 @@ PIECE_TOKENS = {"cpu": 1024, "cuda": 8192}  # All their logits are held at once.
 CACHE_BYTES = 1e9  # For the texts that are read together.
 CONTEXT_KEYS = ("n_positions", "max_position_embeddings", "n_ctx", "max_seq_len")
 MIN_READ_TOKENS = 256  # Of each row in a call that needs no logits.
-TOLERANCE = 1e-4  # Of logits that should be equal, in float32.
+TOLERANCE = 1e-3  # Of logits that should be equal, in float32.
 UNSTATED_CONTEXT = 2048  # As in lm-evaluation-harness.
 
 

@@ -11,7 +11,7 @@ from lpcsm.paper_claims import LOWER
 from lpcsm.reporting.markup import escape, number, table, with_interval
 from lpcsm.reporting.plotting import GREY, embed, gap_axis, panels, shared_legend
 from lpcsm.reporting.references_section import describe_source
-from lpcsm.reporting.rules import Effects, decide, holm
+from lpcsm.reporting.rules import SUPPORTED, Effects, decide, holm
 from lpcsm.reporting.statistics import t_interval
 from lpcsm.reporting.tables import select
 from lpcsm.results import Result, Results
@@ -45,12 +45,12 @@ def _section(result: Result, rules: Verdicts, folder: Path) -> list[str]:
     name, params, rows = result["about"]["variant"], result["about"]["params"], result["rows"]
     settings, judged = params["reading"], judge_arms(frame := pd.DataFrame(rows), rules)
     arms = frame.groupby(["levels", "periods", "rate"], sort=False)[["loss", "seconds"]].mean()
-    blocks = settings["top_blocks"] or "third of its"
+    blocks = settings["top_blocks"] or "third of the"
     figure = _by_position(pd.DataFrame(result["positions"]))
     return [
         f"## CMS in `{name}`",
         f"This is {describe_source(params)} and {params['parameters']:,} parameters. The MLPs of "
-        f"its last {blocks} blocks are cut into levels, which leaves its output as it was. It "
+        f"the last {blocks} blocks are cut into levels, which leaves its output as it was. It "
         f"reads the first {settings['length']:,} tokens of {settings['documents']} held-out "
         f"documents of {escape(params['corpus']['source'])}, which it may have met in its own "
         "training. Each piece is scored and only then learned from, and each document starts "
@@ -83,9 +83,18 @@ def _section(result: Result, rules: Verdicts, folder: Path) -> list[str]:
                 for x in judged.itertuples()
             ],
         ),
+        *_caution(judged),
         embed(figure, folder, f"cms_{name}", "What adapting gains, by position"),
         *_sweep(pd.DataFrame(result["sweep"]), settings["development_documents"]),
     ]
+
+
+def _caution(judged: pd.DataFrame) -> list[str]:
+    text = (
+        "**No arm is shown to beat not adapting.** So where one arm beats another, it may only "
+        "have done less harm."
+    )
+    return [] if SUPPORTED in set(select(judged, control=NONE).verdict) else [text]
 
 
 def _sweep(sweep: pd.DataFrame, documents: int) -> list[str]:

@@ -29,7 +29,7 @@ def references_section(results: Results, tables: Tables) -> list[str]:
         "## Pretrained models",
         f"{sources}. Each is scored on the very passages that our models predict after stages A, "
         "B and C, and starts afresh where they do. Bits per byte can be compared across "
-        "tokenizers. These models read billions of tokens, perhaps these texts among them.",
+        "tokenizers. A pretrained model may have met these texts in its own training.",
         table(
             ["Model", "Parameters", *(f"Bits per byte: {corpus}" for corpus in bits)],
             [[escape(name), f"{sizes[name]:,}", *map(number, of)] for name, of in bits.iterrows()],
