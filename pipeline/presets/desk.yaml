@@ -33,9 +33,9 @@ train:
   c: {tokens: 460800, length: 512, batch_tokens: 2048, lr: tune}
   recall: {tokens: 1638400, length: 256, batch_tokens: 1024, lr: tune}
   continual: {tokens: 32768, length: 256, batch_tokens: 1024, lr: 0.01}
-tuning: {lrs: [0.005, 0.01, 0.02, 0.04], budget_share: 0.33}
+tuning: {lrs: [0.01, 0.02, 0.04], answer_weights: [2, 8, 32], budget_share: 0.33}
 held_out: {tokens: 131072, curve_tokens: 8192}
-probe: {prompts: 100, gaps: [4, 224, 448]}
+probe: {prompts: 100, gaps: [4, 224, 480]}
 recall:
   grid: {variants: [full, sparse, transformer, window_only, mamba2], seeds: [0, 1, 2]}
   probe: {gaps: [4, 128, 1024, 4096], prompts: 40}

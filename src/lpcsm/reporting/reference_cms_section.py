@@ -113,16 +113,18 @@ def _sweep(sweep: pd.DataFrame, documents: int) -> list[str]:
 
 
 def _by_position(positions: pd.DataFrame) -> Figure:
-    figure, (axes,) = panels(1)
+    figure, (axes,) = panels(1, height=4.2)
     losses = positions.pivot_table("loss", ["position", "document"], "periods", sort=False)
     changes = losses.sub(losses.pop(NONE), axis=0)
+    changed = changes.ne(0).any(axis=1).groupby("position").any()
+    changes = changes.loc[changed.index[changed.shift(-1, fill_value=True)]]  # From the first step.
     for periods in changes:
         by_bin = changes[periods].groupby("position").apply(t_interval)
         means, lows, highs = zip(*by_bin, strict=True)
         axes.plot(by_bin.index, means, "o-", label=f"periods {periods}")
         axes.fill_between(by_bin.index, lows, highs, alpha=0.15, linewidth=0)
     axes.axhline(0, color=GREY, linewidth=1)
-    gap_axis(axes, select(positions, periods=NONE).position)
+    gap_axis(axes, changes.index.unique("position"))
     axes.set_xlabel("position (the end of each bin)")
     axes.set_ylabel("difference from not adapting (nats; 95%)")
     shared_legend(figure)
