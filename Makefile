@@ -9,8 +9,9 @@ INSTALL = .venv/bin/python -m pip install --constraint constraints.txt --editabl
 repro: .venv/installed .git
 	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
 
+# Three workers keep two cores busy, as many tests wait for other processes.
 test: install
-	.venv/bin/pytest -n 2 --dist loadgroup
+	.venv/bin/pytest -n 3 --dist loadgroup
 
 lint: install
 	.venv/bin/ruff check .

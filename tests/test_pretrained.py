@@ -111,8 +111,8 @@ def test_what_cannot_be_done_is_explained(tmp_path, monkeypatch):
     refusals = {
         "depend on later tokens": lambda: lpcsm.load("bert"),
         "cannot load empty as a causal language model": lambda: lpcsm.load("empty"),
-        "no file or folder data/models/a/full-9": lambda: lpcsm.load("data/models/a/full-9"),
-        "no file or folder mine.safetensors": lambda: lpcsm.load("mine.safetensors"),
+        "a/full-9: there is no such file": lambda: lpcsm.load("data/models/a/full-9"),
+        "mine.safetensors: there is no such": lambda: lpcsm.load("mine.safetensors"),
         "no plain MLPs": lambda: lpcsm.evaluate(lpcsm.load("mamba"), "Text.", adapt=True),
         "only lpcsm's own": lambda: lpcsm.finetune(lpcsm.load("gpt2"), prose(), tokens=999),
         "at most 64 tokens": lambda: lpcsm.load("gpt2")(torch.zeros(1, 65, dtype=torch.long)),
@@ -156,7 +156,7 @@ def test_references_and_their_cms_stage_reach_the_report_and_mlflow(study):
     reading |= {"rate": "tune", "rates": [0.01, 0.1], "periods": [[32], [32, 64]]}
     study.set({"references.models": {"tiny": "my model"}, "cms.grid.pretrained": ["tiny"]})
     study.set({"references.probe": {"prompts": 2, "gaps": [8, 128]}, "cms.pretrained": reading})
-    assert study.repro_forked() == {"reference@tiny", "reference_cms@tiny", "report"}
+    assert study.repro_forked() == {"budgets", "reference@tiny", "reference_cms@tiny", "report"}
 
     scores = pd.read_csv(study.root / "reports/references.csv").set_index("corpus")
     ours = pd.read_csv(study.root / "reports/runs.csv").query("stage == 'a'").iloc[0]

@@ -22,7 +22,7 @@ def local_path(name: str) -> Path | None:
     if path.exists():
         return path
     if not HUB_NAME.fullmatch(name) or path.suffix in FILE_SUFFIXES:
-        raise InputError(f"there is no file or folder {name}")
+        raise InputError(f"cannot read {name}: there is no such file or folder")
     return None
 
 
