@@ -9,9 +9,9 @@ INSTALL = .venv/bin/python -m pip install --constraint constraints.txt --editabl
 repro: .venv/installed .git
 	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
 
-# Three workers keep two cores busy, as many tests wait for other processes.
+# The slow tests lie together, so a worker that is done takes over some of the other's.
 test: install
-	.venv/bin/pytest -n 3 --dist loadgroup
+	.venv/bin/pytest -n 2 --dist worksteal
 
 lint: install
 	.venv/bin/ruff check .

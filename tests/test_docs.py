@@ -13,6 +13,8 @@ from stores import assert_in_step
 
 from lpcsm.config.base import read_yaml
 from lpcsm.config.study import Study
+from lpcsm.config.verdicts import Verdicts
+from lpcsm.reporting.reference_cms_section import judge_arms
 
 GUIDES = {
     guide.partition("\n")[0]: guide
@@ -89,7 +91,7 @@ def test_the_readmes_figures_are_those_published():
         *(exact[gap].map("{:.0%}".format) for gap in (128, 4096)),
         (state[4096] / 1000).map("{:,.0f} kB".format),
     ]
-    shown = re.findall(r"^\|[^|]+\| (\d.*) \|$", readme, re.MULTILINE)
+    shown = re.findall(r"^\| [A-Z][^|]+\| (\d.*) \|$", readme, re.MULTILINE)
     assert shown == [
         " | ".join(row[["sparse", "full", "transformer", "mamba2"]]) for row in expected
     ]
@@ -104,9 +106,16 @@ def test_the_readmes_figures_are_those_published():
 
     bench = pd.read_json(folder / "bench/bench.json")
     rates = bench.pivot_table("train_tokens_per_second", "model", "length")
-    assert all(f"{rates[n].full / rates[n].transformer:.2f}×" in readme for n in (256, 16_384))
-    assert f"At {bench.parameters[0] / 1e6:.1f}M parameters" in readme
+    for length, rate in rates.items():
+        fastest, transformer = rate.full / rate.max(), rate.full / rate.transformer
+        assert f"| {length:,} | {fastest:.2f}× | {transformer:.2f}× |" in readme
+    assert f"at {bench.parameters[0] / 1e6:.1f}M parameters" in readme
     assert set(rates.idxmax()) == {"window_only"}
+
+    cms = pd.read_csv(folder / "pretrained/reference_cms.csv")
+    assert f"on {cms.document.nunique()} documents of {cms.tokens.max():,} tokens" in readme
+    judged = judge_arms(cms, Verdicts(budget_ratio=4)).set_index(["arm", "control"])
+    assert judged.verdict["512 1024 2048", "none"] == "negligible"
 
 
 @pytest.mark.parametrize("preset", ["quick", "recall", "pretrained"])

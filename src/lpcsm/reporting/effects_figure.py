@@ -17,7 +17,7 @@ def effects_figure(claims: pd.DataFrame) -> Figure:
     for row, claim in enumerate(claims.itertuples()):
         scale, colour = 100 * claim.expected_sign, COLOURS[claim.verdict]
         margin = 100 * claim.margin_share
-        axes.barh(row, 2 * margin, 0.7, -margin, color="#e8eaee", label="negligible if inside")
+        axes.barh(row, 2 * margin, 0.7, -margin, color="#e8eaee", label="the margin")
         axes.plot([scale * claim.share_low, scale * claim.share_high], [row] * 2, color=colour)
         axes.plot(scale * claim.share, row, "o", color=colour, markersize=5)
         axes.plot(scale * claim.paper_share, row, "D", color="darkorange", label="the paper's")
@@ -29,7 +29,7 @@ def effects_figure(claims: pd.DataFrame) -> Figure:
     low, high = axes.get_xlim()
     axes.set_xticks(TICKS, [f"{tick:g}%".replace("-", "−") for tick in TICKS])
     axes.minorticks_off()
-    axes.set(xlim=(min(low, -1.2), max(high, 1.2)), ylim=(len(claims) - 0.4, -0.6))
+    axes.set(xlim=(min(low, -1.2), max(1.3 * high, 1.2)), ylim=(len(claims) - 0.4, -0.6))
     axes.set_yticks(range(len(claims)), claims.claim)
     axes.set_xlabel("share of the control's loss; right is as claimed (logarithmic past 1%)")
     shared_legend(figure)

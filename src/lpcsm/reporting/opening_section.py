@@ -30,8 +30,8 @@ arXiv 2512.24695), whose feed-forward levels learn at different periods."""
 
 MEANINGS = {
     SUPPORTED: "The effect is as claimed for",
-    CONTRADICTED: "It is the opposite for",
-    NEGLIGIBLE: "It is shown to be negligible for",
+    CONTRADICTED: "The effect is the opposite for",
+    NEGLIGIBLE: "The effect is negligible for",
     INCONCLUSIVE: "This study cannot decide",
 }
 BASELINES = ("transformer", "window_only", "gated_deltanet", "mamba2")
@@ -48,6 +48,8 @@ def opening_section(
         _scale(tables),
         "\n".join(f"- {finding}" for finding in findings if finding),
         embed(effects_figure(judged), folder, "effects", "Every effect, beside the paper's"),
+        "An effect is negligible if its 90% interval lies within the margin. A probe claim is "
+        "inconclusive, however narrow its interval, if the model recalls nothing even nearby.",
         _origin(results, tables),
     ]
 
