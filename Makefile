@@ -9,9 +9,8 @@ INSTALL = .venv/bin/python -m pip install --constraint constraints.txt --editabl
 repro: .venv/installed .git
 	.venv/bin/lpcsm repro $(if $(JOBS),--jobs $(JOBS))
 
-# The slow tests lie together, so a worker that is done takes over some of the other's.
 test: install
-	.venv/bin/pytest -n 2 --dist worksteal
+	.venv/bin/pytest -n 2 --dist loadgroup
 
 lint: install
 	.venv/bin/ruff check .
