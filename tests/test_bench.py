@@ -5,6 +5,7 @@ import torch
 from samples import VARIANTS, VOCABULARY, random_model, random_tokens
 from torch.utils.flop_counter import FlopCounterMode
 
+from lpcsm.benchmark.summary import tabulate
 from lpcsm.model.mixers.associative import AssociativeMemory
 from lpcsm.model.mixers.attention import Attention
 from lpcsm.model.mixers.gated_deltanet import GatedDeltaNet
@@ -47,6 +48,13 @@ def test_the_benchmark_writes_its_table_json_and_plot(study):
         assert min(row[f"{work}_tokens_per_second"] for work in ("train", "prefill", "decode")) > 0
         assert 0 < row["utilisation"] < 1
     assert (study.root / "reports/bench/bench.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_model_of_the_library_can_be_the_fastest_baseline():
+    rates = {"full": 6, "sparse": 24, "transformer": 2, "hf_mamba2": 12}
+    rows = [{"model": x, "length": 8, "train_tokens_per_second": rate} for x, rate in rates.items()]
+    full = tabulate(rows).iloc[0]
+    assert (full.train_ratio, full.fastest_ratio) == (3, 0.5)
 
 
 BARE = """

@@ -7,7 +7,8 @@ import pytest
 import torch
 from samples import VARIANTS, prose, random_model
 
-from lpcsm.config.probe import Condition, ProbeConfig
+from lpcsm.config.conditions import Condition
+from lpcsm.config.probe import ProbeConfig
 from lpcsm.recall.probe import run_probe
 from lpcsm.recall.prompts import Cell, build_prompts
 from lpcsm.recall.values import CODE_SYMBOLS as SYMBOLS

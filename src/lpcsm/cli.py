@@ -5,7 +5,9 @@ from argparse import BooleanOptionalAction
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
+from lpcsm.config.conditions import Condition
 from lpcsm.errors import exit_with_message
 
 SOURCE = "a file, folder, glob or Hub source; or general, math or long, for their held-out text"
@@ -125,9 +127,11 @@ def _model_commands(command: Callable[[str, str], Parser]) -> None:
     with_precision(probe)
     probe.add_argument("--gaps", nargs="+", type=positive, metavar="TOKENS")
     probe.add_argument("--identifiers", nargs="+", type=positive, default=[1], metavar="COUNT")
-    conditions = ["wiped", "reassigned", "number", "word", "letters", "mixed"]
-    conditions += [f"unseen_{what}" for what in ("phrasing", "wording", "kind", "filler")]
-    probe.add_argument("--conditions", nargs="+", choices=conditions, default=[])
+    conditions = [name for name in get_args(Condition) if name != "standard"]
+    listed = f"any of {', '.join(conditions)}"
+    probe.add_argument(
+        "--conditions", nargs="+", choices=conditions, default=[], metavar="NAME", help=listed
+    )
     probe.add_argument("--prompts", type=positive, default=200)
     probe.add_argument("--share", type=positive, default=1, help="prompts stated in one text")
     probe.add_argument("--filler", default="long", help=f"{SOURCE} (default: long)")

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from lpcsm.benchmark.measure import LIBRARY_MODELS
 from lpcsm.reporting.markup import number, table
 from lpcsm.reporting.plotting import gap_axis, panels, shared_legend
+from lpcsm.reporting.tables import BASELINES
 
-BASELINES = ("transformer", "window_only", "gated_deltanet", "mamba2", "gpt2")
 COLUMNS = {
     "length": ("Length", ",.0f"),
     "parameters": ("Parameters", ",.0f"),
@@ -32,10 +33,11 @@ PLOTTED = (
 def tabulate(rows: list[dict]) -> pd.DataFrame:
     """A measure that ran out of memory is left as NaN."""
     frame = pd.DataFrame(rows).reindex(columns=["model", *COLUMNS])
-    baseline = frame[frame.model == "transformer"].set_index("length").train_tokens_per_second
-    fastest = frame[frame.model.isin(BASELINES)].groupby("length").train_tokens_per_second.max()
+    transformer = frame[frame.model == "transformer"].set_index("length").train_tokens_per_second
+    baselines = frame[frame.model.isin([*BASELINES, *LIBRARY_MODELS])]
+    fastest = baselines.groupby("length").train_tokens_per_second.max()
     return frame.assign(
-        train_ratio=frame.train_tokens_per_second / frame.length.map(baseline),
+        train_ratio=frame.train_tokens_per_second / frame.length.map(transformer),
         fastest_ratio=frame.train_tokens_per_second / frame.length.map(fastest),
     )
 

@@ -23,17 +23,11 @@ from lpcsm.config.base import read_yaml, validate
 from lpcsm.config.study import Study
 from lpcsm.errors import InputError
 from lpcsm.files import write_json, write_whole
+from lpcsm.layout import BASE
+from lpcsm.reporting.tables import BASELINES
 from lpcsm.runtime.device import choose_device
 
-DEFAULT_MODELS = (
-    "full",
-    "associative",
-    "transformer",
-    "window_only",
-    "gated_deltanet",
-    "mamba2",
-    GPT2,
-)
+DEFAULT_MODELS = (BASE, "sparse", "associative", *BASELINES, GPT2)
 # Lengths, tokens a step, and sequences decoded together.
 DEFAULTS = {"cpu": ([256, 2048, 8192], 2048, 32), "cuda": ([2048, 16_384, 32_768], 32_768, 32)}
 

@@ -1,16 +1,12 @@
 """`probe`: the delayed-identifier prompts that a model is asked."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from lpcsm.config.base import Count, Section, Seed, distinct
+from lpcsm.config.conditions import Condition
 
-Condition = Literal[
-    "standard", "wiped", "reassigned",
-    "number", "word", "letters", "mixed",
-    "unseen_phrasing", "unseen_wording", "unseen_kind", "unseen_filler",
-]  # fmt: skip
 Gap = Annotated[Count, Field(le=2**22)]
 Identifiers = Annotated[Count, Field(le=1024)]
 

@@ -9,7 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from lpcsm.config.probe import Condition, ProbeConfig
+from lpcsm.config.conditions import Condition
+from lpcsm.config.probe import ProbeConfig
 from lpcsm.data.token_files import Tokens
 from lpcsm.model.predictor import Carry, Predictor
 from lpcsm.ops.precision import widen

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lpcsm.config.probe import Condition
+from lpcsm.config.conditions import Condition
 from lpcsm.data.token_files import Tokens
 from lpcsm.data.tokenizer import Tokenizer
 from lpcsm.recall.values import TRAINED_KINDS, UNSEEN_KINDS, draw, draw_names, usual_name

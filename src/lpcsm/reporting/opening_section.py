@@ -6,11 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from lpcsm.layout import BASE
+from lpcsm.paper_claims import PAPER_CLAIMS
 from lpcsm.reporting.effects_figure import effects_figure
 from lpcsm.reporting.markup import escape, number
 from lpcsm.reporting.plotting import embed
 from lpcsm.reporting.rules import CONTRADICTED, INCONCLUSIVE, NEGLIGIBLE, SUPPORTED, VERDICTS
-from lpcsm.reporting.tables import Tables, select
+from lpcsm.reporting.tables import BASELINES, Tables, select
 from lpcsm.reporting.training_section import loss_changes
 from lpcsm.results import Results
 
@@ -34,7 +35,6 @@ MEANINGS = {
     NEGLIGIBLE: "The effect is negligible for",
     INCONCLUSIVE: "This study cannot decide",
 }
-BASELINES = ("transformer", "window_only", "gated_deltanet", "mamba2")
 
 
 def opening_section(
@@ -87,7 +87,8 @@ def _sizes(claims: pd.DataFrame) -> str:
     sentences = [
         f"{x.statement} by {x.paper_share:.1%} in the paper; here it changes by "
         f"{number(x.share, '+.2%')}."
-        for x in known[~known.claim.str.startswith("probe")].itertuples()
+        for x in known.itertuples()
+        if PAPER_CLAIMS[x.claim].kind != "probe"
     ]
     return " ".join(sentences)
 

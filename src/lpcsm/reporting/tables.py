@@ -11,6 +11,7 @@ from lpcsm.reporting.paths import path_columns
 from lpcsm.reporting.statistics import Z, wilson_interval
 from lpcsm.results import RUN_KEYS, Result, Results, Shape, shape_of
 
+BASELINES = ("transformer", "window_only", "gated_deltanet", "mamba2")
 PROBE_COLUMNS = [
     *RUN_KEYS,
     *("gap", "identifiers", "prompts", "key_ce", "control_ce", "exact_match"),
