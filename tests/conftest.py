@@ -23,6 +23,13 @@ def pytest_addoption(parser):
     parser.addoption("--studies", type=int, default=0, help="to kill at random in test_recovery.py")
 
 
+def pytest_collection_modifyitems(items):
+    """One worker runs the shared study first, while the other takes the tests that need none."""
+    with_study = [item for item in items if "finished" in item.fixturenames]
+    without = [item for item in items if "finished" not in item.fixturenames]
+    items[:] = [*with_study[:1], *without, *with_study[1:]]
+
+
 @pytest.fixture(scope="session")
 def tokenizer():
     return train_tokenizer(sample_passages(prose(), 1), 400)
@@ -44,6 +51,7 @@ def finished(tmp_path_factory, worker_id):
             study.repro()
             study.run("git", "add", ".")
             study.run("git", "commit", "-m", "Run the study")
+            study.run("git", "gc")  # Loose objects would be a third of the files in each copy.
     return StudyCopy(root)
 
 

@@ -105,6 +105,10 @@ class StudyCopy:
     def repro(self, *arguments):
         return stages_run(self.run("dvc", "repro", *arguments))
 
+    def repro_untracked(self):
+        """Every stage but `track`, which takes seconds to import MLflow."""
+        return self.repro("report")
+
     def repro_forked(self, *targets):
         """Quicker for many stages, which then share one import of torch."""
         return stages_run(self.run("lpcsm", "repro", *targets))

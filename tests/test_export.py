@@ -196,26 +196,34 @@ def test_a_used_folder_is_refused(tokenizer, tmp_path):
         exported(model, tmp_path)
 
 
-def run_harness(model, texts, task, batch_size, folder):
-    if not (folder / "exported").exists():
-        exported(model, folder)
+# One process serves every batch size, as importing the harness takes longer than running it.
+HARNESS = """
+import runpy, sys
+options = (
+    "--model hf --model_args pretrained=exported,trust_remote_code=True --device cpu "
+    "--log_samples --tasks own.yaml"
+)
+for size in sys.argv[1:]:
+    sys.argv[1:] = [*options.split(), "--batch_size", size, "--output_path", size]
+    runpy.run_module("lm_eval", run_name="__main__")
+"""
+
+
+def run_harness(model, texts, task, batch_sizes, folder):
+    exported(model, folder)
     (folder / "texts.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
     (folder / "own.yaml").write_text(task)
-    arguments = (
-        "-m lm_eval --model hf --model_args pretrained=exported,trust_remote_code=True "
-        "--device cpu --log_samples "
-        f"--tasks own.yaml --batch_size {batch_size} --output_path {batch_size}"
-    )
     environment = os.environ | {"HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "1"}
-    subprocess.run([sys.executable, *arguments.split()], cwd=folder, env=environment, check=True)
-    return folder / str(batch_size)
+    command = [sys.executable, "-c", HARNESS, *map(str, batch_sizes)]
+    subprocess.run(command, cwd=folder, env=environment, check=True)
+    return [folder / str(size) for size in batch_sizes]
 
 
 def test_the_harness_generates_the_same_at_any_batch_size(tokenizer, tmp_path):
     model = speaking_model(tokenizer, VARIANTS["associative"])
     texts, said = [text[: 20 + 7 * n] for n, text in enumerate(prose()[:10])], []
-    for size in (1, 8):
-        (samples,) = run_harness(model, texts, GENERATING, size, tmp_path).glob("**/samples*")
+    for output in run_harness(model, texts, GENERATING, [1, 8], tmp_path):
+        (samples,) = output.glob("**/samples*")
         said.append([json.loads(line)["resps"][0][0] for line in samples.read_bytes().splitlines()])
     assert said[0] == said[1]
     assert len(set(said[0])) > 2  # The prompt matters.
@@ -224,6 +232,6 @@ def test_the_harness_generates_the_same_at_any_batch_size(tokenizer, tmp_path):
 
 def test_the_harness_agrees_on_bits_per_byte(finished, tmp_path):
     model, texts = lpcsm.load(finished.root / "data/models/c/full-0.safetensors"), prose()[:5]
-    (scores,) = run_harness(model, texts, TASK, 2, tmp_path).glob("**/results*.json")
+    (scores,) = run_harness(model, texts, TASK, [2], tmp_path)[0].glob("**/results*.json")
     theirs = json.loads(scores.read_text())["results"]["own"]["bits_per_byte,none"]
     assert theirs == pytest.approx(lpcsm.evaluate(model, texts).bits_per_byte, rel=1e-4)

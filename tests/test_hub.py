@@ -15,9 +15,11 @@ from samples import PAPER
 
 from lpcsm.data.documents import read_documents
 
-# The clients read HF_ENDPOINT when imported, so each draw is a process of its own.
+# The clients read HF_ENDPOINT when imported, so each draw is a process of its own. Their pauses
+# between tries would add up to half a minute, and are cut short.
 DRAW = """
-import sys
+import sys, time
+time.sleep = lambda seconds, sleep=time.sleep: sleep(seconds / 100)
 from pathlib import Path
 from lpcsm.config.data import Corpus, Split
 from lpcsm.corpora.corpus import write_corpus

@@ -69,22 +69,22 @@ def test_no_document_is_on_two_sides(finished):
 
 def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(study):
     study.set({"tracking.live": True, "resume.every_seconds": 1})
-    assert study.repro() == set()
+    assert study.repro_untracked() == set()
     study.edit("src/lpcsm/reporting/claims.py")
-    assert study.repro() == {"report"}
+    assert study.repro_untracked() == {"report"}
 
 
 def test_of_the_runtime_only_precision_retrains_and_mixed_paths_are_marked(study):
     moved = {"threads": 2, "micro_batch_tokens": 64, "processes": 2, "rendezvous": "a:1"}
     study.set({f"runtime.{key}": value for key, value in moved.items()})
     study.set({f"runtime.{key}": False for key in ("compile", "kernels", "cuda_graph")})
-    assert study.repro() == set()
+    assert study.repro_untracked() == set()
     assert "*(mixed paths)*" not in (study.root / "reports/report.md").read_text()
 
     had_it = "onednn" in pd.read_csv(study.root / "reports/runs.csv").path[0]
     study.set({"runtime.processes": 1, "runtime.threads": 1, "runtime.onednn": not had_it})
     study.repro("--force", "-s", "train_b_fixed@0")
-    study.repro()
+    study.repro_untracked()
     claims = pd.read_csv(study.root / "reports/claims.csv")
     assert list(claims.claim[claims.mixes_paths]) == ["adaptive_control"]
     assert "*(mixed paths)*" in (study.root / "reports/report.md").read_text()
@@ -105,7 +105,7 @@ def test_editing_stage_b_reruns_b_and_what_follows(study):
 def test_a_new_variant_or_seed_runs_only_its_cells_and_a_removed_one_is_gone(study):
     study.set({"ablation.variants.wide": {"window": 24}})
     cells = {"train_a@wide-0", "train_a_short@wide-0", "probe_a@wide-0"}
-    assert study.repro_forked() == cells | {"report"}
+    assert study.repro_forked("report") == cells | {"report"}
     study.set({"ablation.variants": {"full": {}}, "ablation.seeds": [0, 7]})
     cells = {"train_a@full-0", "probe_a@full-0", "adapt_a@full-0", "continual@full-0", *AFTER_A}
     cells |= {"train_a_short@full-0"}

@@ -10,7 +10,8 @@ import pytest
 from stores import assert_in_step
 
 SNAPSHOT = "data/scratch/train_*/*/*.snapshot"
-LONGER = {"train.a.tokens": 512 * 100, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
+LONGER = {"train.a.tokens": 512 * 60, "train.b.tokens": 512 * 20, "resume.every_seconds": 0}
+FEW_SNAPSHOTS = {"resume.every_seconds": 60}  # For a run that will not be stopped.
 CASES = {
     "our memories": {
         "model.slow_memory": "associative",
@@ -36,6 +37,7 @@ def outcome(study):
 def test_a_killed_run_ends_as_an_unbroken_one_does(study, tmp_path, case, request):
     study.set(LONGER | CASES[case])
     unbroken, began = study.moved_to(tmp_path / "unbroken"), time.monotonic()
+    unbroken.set(FEW_SNAPSHOTS)
     unbroken.repro_forked("train_b")
     seconds, draw = time.monotonic() - began, random.Random(case)
     signals = [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGKILL]
@@ -49,13 +51,14 @@ def test_a_killed_run_ends_as_an_unbroken_one_does(study, tmp_path, case, reques
             time.sleep(draw.uniform(0, 0.3))
         os.killpg(process.pid, signals[(kill + len(case)) % len(signals)])
         process.communicate()
+        broken.set(FEW_SNAPSHOTS)
         output = broken.run(*["lpcsm", "repro"] if kill % 2 else ["dvc", "repro", "train_b"])
         assert kill % 2 or "resuming at step" in output
         assert outcome(broken) == outcome(unbroken)
 
 
 def test_an_orphan_hands_over_its_work_and_mlflow_is_left_whole(study):
-    study.set({"train.recall.tokens": 512 * 150, "tracking.live": True, "resume.every_seconds": 0})
+    study.set({"train.recall.tokens": 512 * 60, "tracking.live": True, "resume.every_seconds": 0})
     process = study.start("dvc", "repro", "train_recall")
     study.wait_for(SNAPSHOT, process)
     process.kill()  # DVC alone: its trainer lives on.
@@ -85,7 +88,7 @@ def test_an_edit_during_a_run_is_not_recorded_and_the_work_is_kept(study, edited
     assert process.returncode
     assert (study.root / "dvc.lock").read_text() == lock
     (study.root / edited).write_text(before)
-    assert "resuming at step 100 of 100" in study.run("dvc", "repro", "-s", "train_a@full-0")
+    assert "resuming at step 60 of 60" in study.run("dvc", "repro", "-s", "train_a@full-0")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def test_work_is_resumed_under_other_settings_but_not_other_params(study, change
     study.wait_for(SNAPSHOT, process)
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
-    study.set(changes)
+    study.set(changes | FEW_SNAPSHOTS)
     assert ("resuming" in study.run("dvc", "repro", "-s", "train_a@full-0")) == resumes
     assert len(study.read_json("data/results/train/a/full-0.json")["execution"]) == 1 + resumes
 

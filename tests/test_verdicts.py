@@ -28,7 +28,7 @@ def test_a_harmful_variant_is_found_and_a_copy_of_full_is_not(study):
 
 def test_a_diverging_stage_c_contradicts_stability(study):
     study.set({"train.c.lr": 3, "recall.grid.variants": []})
-    study.repro_forked()
+    study.repro_forked("report")
     claims = pd.read_csv(study.root / "reports/claims.csv", index_col="claim")
     assert claims.verdict["long_context"] == "contradicted"
 
