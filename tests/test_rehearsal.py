@@ -1,6 +1,7 @@
 """`lpcsm rehearse`, and the estimates that `lpcsm plan` makes from it."""
 
 import re
+import shutil
 
 import pandas as pd
 import pytest
@@ -14,6 +15,7 @@ from lpcsm.model.sizing import parameters_of
 from lpcsm.planning.shrinking import rehearsal_params
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("preset", ["smoke", "quick", "desk", "small", "paper"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_a_rehearsal_keeps_the_models_and_row_lengths(preset, device):
@@ -45,7 +47,11 @@ def minutes(output):
 
 
 def test_a_rehearsal_reaches_a_report_touches_no_work_and_informs_the_plan(study):
-    study.set({"train.c.tokens": 512 * 10_000})
+    (published := study.root / "reports/published/earlier").mkdir(parents=True)
+    shutil.copy(study.root / "reports/claims.csv", published)
+    study.run("git", "add", "reports/published")
+    study.run("git", "commit", "--message", "Publish")
+    study.set({"train.c.tokens": 512 * 10_000, "verdicts.compare_with": ["earlier"]})
     store = (study.root / "mlflow.db").read_bytes()
     output = study.run("lpcsm", "rehearse")
     assert output.index("data.long: read 3 documents") < output.index("[1/")

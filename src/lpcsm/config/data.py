@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PlainValidator
+from pydantic import Field, PlainValidator, SerializeAsAny
 
 from lpcsm.config.base import Count, Natural, Positive, Section, Seed
 
@@ -45,5 +45,7 @@ def _name_or_settings(value: object) -> "str | TokenizerConfig":
     return value if isinstance(value, str) and value else TokenizerConfig.model_validate(value)
 
 
-TokenizerChoice = Annotated[TokenizerConfig | str, PlainValidator(_name_or_settings)]
+TokenizerChoice = SerializeAsAny[
+    Annotated[TokenizerConfig | str, PlainValidator(_name_or_settings)]
+]
 """The settings of one to train, or the file, folder or Hub name of an existing one."""

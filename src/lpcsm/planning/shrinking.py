@@ -26,6 +26,7 @@ def rehearsal_params(study: Study, device: torch.device) -> dict[str, Any]:
     for name in CORPORA:
         params["data"][name] |= _sample(getattr(study.data, name), vocabulary_of(study.tokenizer))
     params["data"]["max_epochs"] = 1e6  # The real budgets are judged apart.
+    params["verdicts"]["compare_with"] = []  # The rehearsal's folder has no published studies.
     _choose_arms(params, study)
     if isinstance(study.tokenizer, str):
         params["tokenizer"] = _from_anywhere(study.tokenizer)
