@@ -53,7 +53,7 @@ def _by_budget(trends: dict[Contrast, Trend], budgets: list[int], colour: dict[s
         axes.vlines(budgets, lows, highs, color=colour[contrast.variant])
         axes.set(xscale="log", xmargin=0.2)
         axes.set_title(_title(contrast), fontsize="medium")
-        axes.set_xticks(budgets, [EngFormatter(sep="")(budget) for budget in budgets])
+        axes.set_xticks(budgets, [EngFormatter(sep="")(float(f"{n:.3g}")) for n in budgets])
         axes.minorticks_off()
     figure.supxlabel("tokens in stage A", fontsize="medium")
     figure.supylabel(f"difference from {BASE} (nats; 95%)", fontsize="medium")

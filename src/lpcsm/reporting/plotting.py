@@ -1,7 +1,7 @@
 """What all figures share."""
 
 from collections.abc import Iterable
-from itertools import cycle
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import pandas as pd
@@ -45,7 +45,8 @@ def plot_curve(axes: Axes, curves: pd.DataFrame, measure: str, **style: object) 
 def gap_axis(axes: Axes, gaps: Iterable[int]) -> None:
     gaps = sorted(set(gaps))
     axes.set_xscale("log", base=2)
-    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=45 if len(gaps) > 3 else 0)
+    is_crowded = len(gaps) > 3 or any(right < 4 * left for left, right in pairwise(gaps))
+    axes.set_xticks(gaps, [f"{gap:,}" for gap in gaps], rotation=60 * is_crowded)
     axes.minorticks_off()
     axes.set_xlabel("gap (tokens)")
 

@@ -52,7 +52,16 @@ def _later_stages(tables: Tables, folder: Path) -> list[str]:
             _arms_table(b),
             embed(_arms(tables), folder, "stage_b", "Stage B's two arms"),
         ]
-    return blocks + ([] if c.empty else ["## Stage C: longer rows", loss_table(c)])
+    if (continued := b[b.variant != FIXED_ARM]).variant.nunique() > 1:
+        blocks += ["## Stage B: every variant that went on", loss_table(continued)]
+    if not c.empty:
+        blocks += [
+            "## Stage C: longer rows",
+            "Each variant goes on from its own stage B. Where their learning rates there differ, "
+            "so may what they forgot, and that is part of every difference from here on.",
+            loss_table(c),
+        ]
+    return blocks
 
 
 def loss_changes(runs: pd.DataFrame) -> dict[str, Interval]:
