@@ -82,27 +82,36 @@ def test_the_page_on_using_a_model_works(study):
 
 def test_the_readmes_figures_are_those_published():
     folder, readme = ROOT / "reports/published", (ROOT / "README.md").read_text()
-    probe, positions = (pd.read_csv(folder / f"recall/{n}.csv") for n in ("probe", "positions"))
+    runs, probe, claims = (
+        pd.read_csv(folder / f"desk/{name}.csv") for name in ("runs", "probe", "claims")
+    )
     asked = probe.query("stage == 'recall' and condition == 'standard' and identifiers == 1")
     exact, state = (asked.pivot_table(n, "variant", "gap") for n in ("exact_match", "state_bytes"))
-    losses = positions.query("position - tokens == 4096").set_index("variant").loss
+    losses = runs.query("stage == 'a'").pivot_table("val_loss", "seed", "variant").dropna().mean()
     expected = [
         losses.map("{:.3f}".format),
-        *(exact[gap].map("{:.0%}".format) for gap in (128, 4096)),
-        (state[4096] / 1000).map("{:,.0f} kB".format),
+        *(exact[gap].map("{:.0%}".format) for gap in (4, 128, 4096)),
+        (state[4096] / 1e6).map("{:.2f} MB".format),
     ]
     shown = re.findall(r"^\| [A-Z][^|]+\| (\d.*) \|$", readme, re.MULTILINE)
-    assert shown == [
-        " | ".join(row[["sparse", "full", "transformer", "mamba2"]]) for row in expected
-    ]
+    columns = ["sparse", "full", "transformer", "window_only", "mamba2"]
+    assert shown == [" | ".join(row[columns]) for row in expected]
+    assert f"Mamba-2 is {losses.full - losses.mamba2:.3f} nats better" in readme
     far = probe.query("gap == 1048576")
     assert f"recalls {far.exact_match @ far.prompts:.0f} of {far.prompts.sum()} values" in readme
     assert f"with {far.state_bytes.max() / 1e6:.0f} MB of state" in readme
+    tokens = runs.groupby("stage").tokens.max()
+    assert f"on {tokens.recall / 1e6:.1f}M further tokens" in readme
 
-    runs, claims = (pd.read_csv(folder / f"quick/{n}.csv") for n in ("runs", "claims"))
-    assert f"At {runs.parameters[0] / 1e6:.2f}M parameters, {runs.tokens[0]:,} tokens" in readme
+    assert f"At {runs.parameters[0] / 1e6:.1f}M parameters and {tokens.a:,} tokens" in readme
     assert all(f"{n} {verdict}" in readme for verdict, n in claims.verdict.value_counts().items())
-    assert claims.set_index("claim").verdict["mhc"] == "negligible"
+    claims = claims.set_index("claim")
+    mhc = claims.loc["mhc"]
+    assert f"our loss by {mhc.share:.2%}, and the paper's by {mhc.paper_share:.0%}" in readme
+    assert mhc.ours_short < 0
+    assert list(claims.verdict[["mhc", "cms_frontier"]]) == ["supported", "contradicted"]
+    parts = ["slow_memory", "predictive_coding", "ont", "stop_head", "adaptive_control"]
+    assert set(claims.verdict[parts]) == {"negligible"}
 
     bench = pd.read_json(folder / "bench/bench.json")
     rates = bench.pivot_table("train_tokens_per_second", "model", "length")
@@ -118,7 +127,7 @@ def test_the_readmes_figures_are_those_published():
     assert judged.verdict["512 1024 2048", "none"] == "negligible"
 
 
-@pytest.mark.parametrize("preset", ["quick", "recall", "pretrained"])
+@pytest.mark.parametrize("preset", ["quick", "desk", "recall", "pretrained"])
 def test_the_published_params_are_the_presets(preset):
     published = Study.read(ROOT / f"reports/published/{preset}/params.yaml")
     assert published == Study.read(ROOT / f"pipeline/presets/{preset}.yaml")
