@@ -119,3 +119,15 @@ def test_trained_on_short_rows_it_recalls_far_beyond_them_and_nothing_once_wiped
     kept, wiped = run_probe(model, text[-9000:], asked)
     assert kept["exact_match"] > 0.5
     assert kept["control_exact_match"] == wiped["exact_match"] == 0
+
+
+def test_in_bfloat16_a_long_row_of_few_tokens_keeps_the_readers_gradient():
+    model, tokens = random_model(SPARSE).float(), torch.randint(4, 12, (1, 8192))
+    gradients = []
+    for in_bfloat16 in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, enabled=in_bfloat16):
+            logits = model(tokens[:, :-1]).logits[0].float()
+        loss = F.cross_entropy(logits, tokens[0, 1:])
+        gradients += torch.autograd.grad(loss, model.table.reader.embed)
+    plain, fast = gradients
+    assert (fast - plain).norm() < 0.1 * plain.norm()

@@ -28,6 +28,9 @@ BEFORE, AFTER = 32, 28  # Tokens of a passage, up to the end of the match and af
 NEW_PASSAGES = 0.2  # That a token of prose fetches, roughly; for counting FLOPs.
 DILATIONS = (1, 3, 9)
 AGREEMENTS = 4  # A token's context agrees with the text being read for 0, 1, 2, or more tokens.
+# A CPU sums a lookup's gradient in the table's own type. On so many tokens of prose, bfloat16
+# then errs by 2%, less than its other rounding. With more, a common token's sum stops growing.
+MAX_BFLOAT16_TOKENS = 2048
 
 
 class Anchors(NamedTuple):
@@ -81,7 +84,8 @@ class PassageReader(nn.Module):
         distinct, which = np.unique(chosen, return_inverse=True)
         # The count is rounded up, as oneDNN and cuDNN prepare anew for each shape.
         text = _fetch(index, anchors, np.resize(distinct, _rounded_up(len(distinct))))
-        salience = self._read(torch.from_numpy(text).to(hidden.device), embedding)
+        sums_wide = torch.is_grad_enabled() and len(hidden) * length > MAX_BFLOAT16_TOKENS
+        salience = self._read(torch.from_numpy(text).to(hidden.device), embedding, sums_wide)
 
         seen = text[which]  # [rows, length, passages, tokens]
         agreements = _agreements(seen, index.text)
@@ -115,12 +119,13 @@ class PassageReader(nn.Module):
         rows = strength.shape[1] * np.arange(len(hidden))[:, None, None]
         return best.values + (picked - picked.detach()), chosen.cpu().numpy() + rows
 
-    def _read(self, text: Tensor, embedding: Tensor) -> Tensor:
+    def _read(self, text: Tensor, embedding: Tensor, sums_wide: bool) -> Tensor:
         """[passages, tokens, AGREEMENTS]: a score for each token, however its context agrees."""
         embedding = embedding.detach()  # The network's own loss alone shapes it.
         rows = text - NOTHING  # Row 0 stays zero, for where there is no text.
         if len(embedding) < text.numel():
-            x = F.embedding(rows, F.pad(F.linear(rms_norm(embedding), self.embed), (0, 0, 1, 0)))
+            table = F.pad(F.linear(rms_norm(embedding), self.embed), (0, 0, 1, 0))
+            x = F.embedding(rows, widen(table) if sums_wide else table).to(table.dtype)
         else:
             x = F.linear(rms_norm(embedding[text]) * (rows > 0)[..., None], self.embed)
         x = x + self.place.to(x.dtype)
