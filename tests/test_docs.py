@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -116,10 +117,10 @@ def test_the_readmes_figures_are_those_published():
     bench = pd.read_json(folder / "bench/bench.json")
     rates = bench.pivot_table("train_tokens_per_second", "model", "length")
     for length, rate in rates.items():
-        fastest, transformer = rate.full / rate.max(), rate.full / rate.transformer
-        assert f"| {length:,} | {fastest:.2f}× | {transformer:.2f}× |" in readme
+        pairs = product([rate.full, rate["sparse"]], [rate.window_only, rate.transformer])
+        assert f"| {length:,} | {' | '.join(f'{a / b:.2f}×' for a, b in pairs)} |" in readme
     assert f"at {bench.parameters[0] / 1e6:.1f}M parameters" in readme
-    assert set(rates.idxmax()) == {"window_only"}
+    assert set(rates.drop(["full", "sparse"]).idxmax()) == {"window_only"}
 
     cms = pd.read_csv(folder / "pretrained/reference_cms.csv")
     assert f"on {cms.document.nunique()} documents of {cms.tokens.max():,} tokens" in readme
