@@ -103,11 +103,8 @@ class StudyCopy:
         return output
 
     def repro(self, *arguments):
+        """The target `report` is every stage but `track`, which takes seconds to import MLflow."""
         return stages_run(self.run("dvc", "repro", *arguments))
-
-    def repro_untracked(self):
-        """Every stage but `track`, which takes seconds to import MLflow."""
-        return self.repro("report")
 
     def repro_forked(self, *targets):
         """Quicker for many stages, which then share one import of torch."""

@@ -70,7 +70,7 @@ def test_a_guide_works(study, title):
         assert "verdict.attention_matters" in runs["claims"].data.params
         study.run("lpcsm", "generate", "data/models/a/averaging-0.safetensors", "--max-tokens", "3")
         study.append("tasks/top_k.py", "def section(rows, folder):\n    return ['Of my own.']\n")
-        assert study.repro_untracked() == {"report"}
+        assert study.repro("report") == {"report"}
         assert "Of my own." in (study.root / "reports/report.md").read_text()
 
 

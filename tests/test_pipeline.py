@@ -69,22 +69,22 @@ def test_no_document_is_on_two_sides(finished):
 
 def test_nothing_reruns_until_something_changes_and_the_report_trains_nothing(study):
     study.set({"tracking.live": True, "resume.every_seconds": 1})
-    assert study.repro_untracked() == set()
+    assert study.repro("report") == set()
     study.edit("src/lpcsm/reporting/claims.py")
-    assert study.repro_untracked() == {"report"}
+    assert study.repro("report") == {"report"}
 
 
 def test_of_the_runtime_only_precision_retrains_and_mixed_paths_are_marked(study):
     moved = {"threads": 2, "micro_batch_tokens": 64, "processes": 2, "rendezvous": "a:1"}
     study.set({f"runtime.{key}": value for key, value in moved.items()})
     study.set({f"runtime.{key}": False for key in ("compile", "kernels", "cuda_graph")})
-    assert study.repro_untracked() == set()
+    assert study.repro("report") == set()
     assert "*(mixed paths)*" not in (study.root / "reports/report.md").read_text()
 
     had_it = "onednn" in pd.read_csv(study.root / "reports/runs.csv").path[0]
     study.set({"runtime.processes": 1, "runtime.threads": 1, "runtime.onednn": not had_it})
     study.repro("--force", "-s", "train_b_fixed@0")
-    study.repro_untracked()
+    study.repro("report")
     claims = pd.read_csv(study.root / "reports/claims.csv")
     assert list(claims.claim[claims.mixes_paths]) == ["adaptive_control"]
     assert "*(mixed paths)*" in (study.root / "reports/report.md").read_text()

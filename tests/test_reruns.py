@@ -24,7 +24,7 @@ def test_comments_docstrings_formatting_and_unused_modules_rerun_nothing(study):
         study.edit(file, '."""\n', '. More."""\n# A comment.\n')
     study.run("ruff", "format", "--line-length=60", "src", "pipeline")
     (study.root / "src/lpcsm/model/mixers/unused.py").write_text(LEAKING)
-    assert study.repro_untracked() == set()
+    assert study.repro("report") == set()
 
 
 def test_an_edit_to_a_memory_retrains_only_the_variants_that_have_it(study):
@@ -36,7 +36,7 @@ def test_an_edit_to_a_memory_retrains_only_the_variants_that_have_it(study):
         "report",
     }
     assert study.repro_forked("report") == own
-    assert study.repro_untracked() == set()
+    assert study.repro("report") == set()
     study.edit("src/lpcsm/model/mixers/associative.py", "INPUT_SHARE = 0.3", "INPUT_SHARE = 0.4")
     assert stages_run(study.run("dvc", "exp", "run")) == own
     study.edit("src/lpcsm/ops/kernels/delta.py")
@@ -71,7 +71,7 @@ def test_a_matched_variant_follows_the_size_of_full_but_not_its_learning_rate(st
 
 def test_a_repeated_document_is_counted_in_the_report_and_retrains_nothing(study):
     study.append(SOURCE, (study.root / SOURCE).read_text().partition("\n")[0] + "\n")
-    assert study.repro_untracked() == {"corpus@general", "corpus@math", "corpus@long", "report"}
+    assert study.repro("report") == {"corpus@general", "corpus@math", "corpus@long", "report"}
     assert "| 1 | 0 | 0 | 0 | 1 |" in (study.root / "reports/report.md").read_text()
 
 
